@@ -1,0 +1,35 @@
+# The table and the kernels: plain C++, with no TensorFlow.
+find_package(Threads REQUIRED)
+file(GLOB core_sources CONFIGURE_DEPENDS base/*.cc table/*.cc kernels/*.cc)
+add_library(monolith_core STATIC ${core_sources})
+target_include_directories(monolith_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(monolith_core PUBLIC Threads::Threads)
+# Without contraction every SIMD path rounds alike. The other flags only let loops vectorize.
+target_compile_options(monolith_core PRIVATE
+  -Wall -Wextra -ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd)
+
+if(NOT SKBUILD)
+  return()
+endif()
+
+# The TensorFlow ops, built against the TensorFlow of the Python that builds the wheel.
+function(tensorflow_flags kind result)
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -c
+      "import tensorflow as tf; print(*tf.sysconfig.get_${kind}_flags(), sep=';', end='')"
+    OUTPUT_VARIABLE flags ERROR_VARIABLE log RESULT_VARIABLE failed)
+  if(failed)
+    message(FATAL_ERROR "Building the ops needs TensorFlow:\n${log}")
+  endif()
+  set(${result} ${flags} PARENT_SCOPE)
+endfunction()
+tensorflow_flags(compile compile_flags)
+tensorflow_flags(link link_flags)
+list(TRANSFORM compile_flags REPLACE "^-I" "-isystem")
+
+file(GLOB glue_sources CONFIGURE_DEPENDS tf/*.cc)
+add_library(_ops MODULE ${glue_sources})
+set_target_properties(_ops PROPERTIES PREFIX "")
+target_compile_options(_ops PRIVATE ${compile_flags} -DNDEBUG -Wall -fopenmp-simd)
+target_link_libraries(_ops PRIVATE monolith_core ${link_flags})
+install(TARGETS _ops DESTINATION monolith_ops)

@@ -1,0 +1,197 @@
+#include "kernels/pooling.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/require.h"
+
+namespace monolith {
+
+// One piece, over a range of examples.
+struct Pooling::Task {
+  Piece piece;
+  const int32_t* offsets;
+  const int32_t* inverse;
+  const float* weights;
+  size_t first_example, end_example;
+  size_t table_rows, table_dim, row_start;
+  size_t matrix_width, column;
+
+  float Weight(int32_t at) const { return weights ? weights[at] : 1.f; }
+  size_t Row(int32_t at) const { return row_start + inverse[at] * table_dim; }
+  size_t Output(size_t example) const { return example * matrix_width + column; }
+
+  float Scale(int32_t first, int32_t end) const {
+    if (piece.pool == Pool::kSum) return 1;
+    float total = weights ? 0 : end - first;
+    for (int32_t at = first; weights && at < end; ++at) {
+      total += piece.pool == Pool::kMean ? weights[at] : weights[at] * weights[at];
+    }
+    return total == 0 ? 0 : 1 / (piece.pool == Pool::kMean ? total : std::sqrt(total));
+  }
+
+  void CheckInverse() const {
+    uint32_t outside = 0;
+    for (int32_t at = offsets[first_example], end = offsets[end_example]; at < end; ++at) {
+      outside |= uint32_t(inverse[at]) >= uint32_t(table_rows);
+    }
+    Require(!outside, "inverse points past its table's ", table_rows, " rows");
+  }
+};
+
+namespace {
+
+// The forward pass writes tiles of this many examples, which stay in the cache from one piece to
+// the next, and takes pieces until a tile has about this many floats to add.
+constexpr size_t kTileExamples = 64;
+constexpr size_t kTileWork = 1 << 16;
+// The backward pass reads down the matrix's columns, a stride that hardware does not prefetch.
+constexpr size_t kExamplesAhead = 8;
+
+void PoolPiece(const Pooling::Task& given, const float* rows, float* pooled) {
+  const Pooling::Task task = given;  // A copy cannot alias the output, so it stays in registers.
+  const Piece& piece = task.piece;
+  task.CheckInverse();
+  for (size_t e = task.first_example; e < task.end_example; ++e) {
+    const int32_t first = task.offsets[e], end = task.offsets[e + 1];
+    float* out = pooled + task.Output(e);
+    if (piece.pool == Pool::kMask) {
+      for (int32_t i = 0; i < piece.length; ++i) out[i] = i < end - first;
+    } else if (piece.pool == Pool::kSequence) {
+      const int32_t used = std::min(end - first, piece.length);
+      for (int32_t at = first; at < first + used; ++at, out += piece.dim) {
+        const float *row = rows + task.Row(at), weight = task.Weight(at);
+        ForEachLane(piece.dim, [&](int d) { out[d] = weight * row[d]; });
+      }
+      std::fill_n(out, size_t(piece.length - used) * piece.dim, 0.f);
+    } else {
+      const float scale = task.Scale(first, end);
+      ForEachPack(piece.dim, [&](int start, auto width) {
+        Pack<width> sum{};
+        for (int32_t at = first; at < end; ++at) {
+          Pack<width> row;
+          __builtin_memcpy(&row, rows + task.Row(at) + start, sizeof row);
+          sum += row * task.Weight(at);
+        }
+        sum *= scale;
+        __builtin_memcpy(out + start, &sum, sizeof sum);
+      });
+    }
+  }
+}
+
+void UnpoolPiece(const Pooling::Task& given, const float* gradients, float* rows) {
+  const Pooling::Task task = given;
+  const Piece& piece = task.piece;
+  if (piece.pool == Pool::kMask) return;
+  task.CheckInverse();
+  const bool is_sequence = piece.pool == Pool::kSequence;
+  for (size_t e = task.first_example; e < task.end_example; ++e) {
+    if (e + kExamplesAhead < task.end_example) {
+      __builtin_prefetch(gradients + task.Output(e + kExamplesAhead));
+      __builtin_prefetch(gradients + task.Output(e + kExamplesAhead) + piece.dim - 1);
+    }
+    const int32_t first = task.offsets[e], length = task.offsets[e + 1] - first;
+    const int32_t end = first + (is_sequence ? std::min(length, piece.length) : length);
+    const float scale = is_sequence ? 1 : task.Scale(first, end);
+    const float* gradient = gradients + task.Output(e);
+    for (int32_t at = first; at < end; ++at, gradient += is_sequence ? piece.dim : 0) {
+      float* row = rows + task.Row(at);
+      const float weight = scale * task.Weight(at);
+      ForEachLane(piece.dim, [&](int d) { row[d] += weight * gradient[d]; });
+    }
+  }
+}
+
+}  // namespace
+
+PoolingLayout::PoolingLayout(std::vector<int32_t> table_dims, std::vector<Piece> pieces,
+                             size_t features)
+    : table_dims_(std::move(table_dims)),
+      pieces_(std::move(pieces)),
+      pieces_of_table_(table_dims_.size()),
+      features_(features) {
+  Require(features >= 1 && !pieces_.empty(), "pooling needs at least one feature");
+  for (int32_t dim : table_dims_) Require(dim >= 1, "a table's dim must be positive, got ", dim);
+  for (size_t p = 0; p < pieces_.size(); ++p) {
+    const Piece& piece = pieces_[p];
+    Require(size_t(piece.feature) < features && size_t(piece.table) < table_dims_.size() &&
+                piece.start >= 0 && piece.dim >= 1 &&
+                piece.dim <= table_dims_[piece.table] - piece.start && piece.pool >= Pool::kSum &&
+                piece.pool <= Pool::kMask && piece.length >= 0,
+            "piece ", p, " does not fit the tables");
+    columns_.push_back(width() + piece.width());
+    Require(width() <= INT32_MAX, "pooled features are too wide");
+    pieces_of_table_[piece.table].push_back(p);
+  }
+}
+
+Pooling::Pooling(const PoolingLayout& layout, const PoolingLists& lists, const Workers& workers,
+                 Simd simd)
+    : layout_(layout), lists_(lists), workers_(workers), simd_(simd) {
+  const size_t tables = layout.table_dims_.size();
+  Require(lists.splits.size() == tables + 1 && lists.splits[0] == 0 &&
+              std::is_sorted(lists.splits.begin(), lists.splits.end()) &&
+              lists.splits[tables] <= INT32_MAX,
+          "splits must rise from 0 in ", tables + 1, " entries");
+  Require(!lists.offsets.empty() && (lists.offsets.size() - 1) % layout.features_ == 0 &&
+              AreOffsets(lists.offsets, lists.inverse.size()),
+          "offsets must rise within inverse, in features * examples + 1 entries");
+  Require(lists.weights.empty() || lists.weights.size() == lists.inverse.size(), "there are ",
+          lists.inverse.size(), " ids but ", lists.weights.size(), " weights");
+  examples_ = (lists.offsets.size() - 1) / layout.features_;
+  for (size_t t = 0; t < tables; ++t) {
+    row_starts_.push_back(row_floats() +
+                          (lists.splits[t + 1] - lists.splits[t]) * layout.table_dims_[t]);
+  }
+}
+
+Pooling::Task Pooling::MakeTask(size_t p, size_t first_example, size_t end_example) const {
+  const Piece& piece = layout_.pieces_[p];
+  return {piece,
+          lists_.offsets.data() + piece.feature * examples_,
+          lists_.inverse.data(),
+          lists_.weights.empty() ? nullptr : lists_.weights.data(),
+          first_example,
+          end_example,
+          size_t(lists_.splits[piece.table + 1] - lists_.splits[piece.table]),
+          size_t(layout_.table_dims_[piece.table]),
+          row_starts_[piece.table] + piece.start,
+          layout_.width(),
+          layout_.columns_[p]};
+}
+
+void Pooling::Forward(Span<const float> rows, float* pooled) const {
+  Require(rows.size() == row_floats(), "the splits need ", row_floats(), " row values, got ",
+          rows.size());
+  const size_t tiles = (examples_ + kTileExamples - 1) / kTileExamples;
+  std::vector<size_t> runs{0};  // Of pieces that one thread takes together.
+  for (size_t p = 0, work = 0; p < layout_.pieces_.size(); ++p) {
+    const Task task = MakeTask(p, 0, examples_);
+    work += size_t(task.offsets[examples_] - task.offsets[0]) * task.piece.dim;
+    if (work < kTileWork * tiles && p + 1 < layout_.pieces_.size()) continue;
+    runs.push_back(p + 1);
+    work = 0;
+  }
+  const auto pool = Compiled<PoolPiece>::For(simd_);
+  workers_.Run((runs.size() - 1) * tiles, lists_.inverse.size(), [&](size_t i) {
+    const size_t run = i / tiles, first = i % tiles * kTileExamples;
+    for (size_t p = runs[run]; p < runs[run + 1]; ++p) {
+      pool(MakeTask(p, first, std::min(first + kTileExamples, examples_)), rows.data(), pooled);
+    }
+  });
+}
+
+void Pooling::Backward(Span<const float> pooled_gradients, float* row_gradients) const {
+  Require(pooled_gradients.size() == examples_ * layout_.width(), "gradients must be [", examples_,
+          ", ", layout_.width(), "]");
+  const auto unpool = Compiled<UnpoolPiece>::For(simd_);
+  workers_.Run(layout_.table_dims_.size(), lists_.inverse.size(), [&](size_t t) {
+    std::fill(row_gradients + row_starts_[t], row_gradients + row_starts_[t + 1], 0.f);
+    for (size_t p : layout_.pieces_of_table_[t]) {
+      unpool(MakeTask(p, 0, examples_), pooled_gradients.data(), row_gradients);
+    }
+  });
+}
+
+}  // namespace monolith

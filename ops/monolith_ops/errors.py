@@ -1,0 +1,19 @@
+"""The error for a user's mistake."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A mistake in a job, a data file or a snapshot. The message names the place and the cause."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, or some that exist."""
+    by_folded = {option.casefold(): option for option in known}
+    if nearest := difflib.get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.5):
+        return f"did you mean {by_folded[nearest[0]]!r}?"
+    shown = ", ".join(repr(option[:40]) for option in list(by_folded.values())[:12])
+    return (
+        f"there are {shown}{', ...' if len(by_folded) > 12 else ''}" if shown else "there are none"
+    )

@@ -1,0 +1,40 @@
+"""What every class of settings shares: it is frozen, checks its values and refuses unknown keys."""
+
+import dataclasses
+import re
+from typing import Annotated, Any, TypeVar, dataclass_transform
+
+import pydantic
+from pydantic import BeforeValidator, Field
+
+T = TypeVar("T")
+
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+Count = Annotated[int, Field(ge=1, lt=2**62)]
+Name = Annotated[str, Field(min_length=1)]
+
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
+
+def _to_seconds(value: Any) -> Any:
+    if not isinstance(value, str) or value.isdigit():
+        return value
+    if match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", value):
+        return round(float(match[1]) * _UNIT_SECONDS[match[2]])
+    raise ValueError("a duration is a number of seconds, or a number with s, m, h, d or w")
+
+
+Duration = Annotated[Count, BeforeValidator(_to_seconds)]
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
+def settings(cls: type[T]) -> type[T]:
+    config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False)
+    return pydantic.dataclasses.dataclass(cls, frozen=True, config=config)  # type: ignore
+
+
+def to_plain(value: Any) -> Any:
+    """Settings as the dicts, lists and scalars that their class reads back."""
+    return pydantic.TypeAdapter(Any).dump_python(value, mode="json")

@@ -1,0 +1,87 @@
+"""Any number of tables, served by one op call at a time."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from monolith_ops.library import ops
+from monolith_ops.table_spec import SLICES, Table
+
+
+@dataclasses.dataclass(frozen=True)
+class TableStats:
+    rows: int
+    bytes: int
+    refused_gradients: int
+
+
+class TableSet:
+    """Table `t` of a call has `ids[splits[t]:splits[t + 1]]`.
+
+    Rows and gradients are one flat tensor in the order of the ids, with each table's own dim.
+    A set made `for_serving` holds weights only, and changes only through `load_chunk`.
+    """
+
+    def __init__(self, specs: Mapping[str, Table], seed: int = 0, for_serving: bool = False):
+        self.specs = dict(specs)
+        with tf.init_scope():
+            self._handles = [_create(name, spec, seed, for_serving) for name, spec in specs.items()]
+
+    def read(self, ids: tf.Tensor, splits: tf.Tensor) -> tf.Tensor:
+        return ops.monolith_read(self._handles, ids, splits)
+
+    def read_or_admit(
+        self, ids: tf.Tensor, splits: tf.Tensor, counts: Any = (), time: Any = (), step: Any = ()
+    ) -> tf.Tensor:
+        """A training lookup. `time` and `step` are vectors of one value or none."""
+        return ops.monolith_read_or_admit(self._handles, ids, splits, counts, time, step)
+
+    def update(self, ids: tf.Tensor, splits: tf.Tensor, gradients: tf.Tensor) -> None:
+        ops.monolith_update(self._handles, ids, splits, gradients)
+
+    def expire(self, now: Any) -> tf.Tensor:
+        return ops.monolith_expire(self._handles, now)
+
+    def seal(self, oldest_cursor: int = 0) -> int:
+        """A cursor for this moment. Cursors before `oldest_cursor` will get whole slices."""
+        return int(ops.monolith_seal(self._handles, oldest_cursor))
+
+    def chunks(self, cursor: int = 0, with_slots: bool = True) -> Iterator[bytes]:
+        """The changes sealed after `cursor`, or with 0 everything, a few megabytes at a time."""
+        next_slice = 0
+        while next_slice < SLICES:
+            chunk, end = ops.monolith_export(self._handles, next_slice, cursor, with_slots)
+            next_slice = int(end)
+            yield chunk.numpy().tobytes()
+
+    def load_chunk(self, chunk: bytes) -> None:
+        ops.monolith_import(self._handles, np.frombuffer(chunk, np.uint8))
+
+    def stats(self) -> dict[str, TableStats]:
+        columns = (column.numpy().tolist() for column in ops.monolith_stats(self._handles))
+        return {name: TableStats(*row) for name, *row in zip(self.specs, *columns, strict=True)}
+
+
+def _create(name: str, spec: Table, seed: int, for_serving: bool) -> tf.Tensor:
+    rules: list[dict[str, Any]] = []
+    for segment in spec.all_segments().values():
+        rules.append(dict(vars(segment.initializer)))
+        rules.append({"name": "frozen"} if for_serving else dict(vars(segment.optimizer)))
+    names = [rule.pop("name") for rule in rules]
+    policy = Table() if for_serving else spec
+    return ops.monolith_create_table(
+        table_name=name,
+        table_seed=seed,
+        dims=[segment.dim for segment in spec.all_segments().values()],
+        rules=names,
+        settings=[value for rule in rules for value in rule.values()],
+        setting_counts=[len(rule) for rule in rules],
+        admit_after=policy.admit_after,
+        admit_period=policy.admit_period,
+        admit_probability=policy.admit_probability,
+        ttl=policy.ttl or 0,
+        max_rows=policy.max_rows or 0,
+    )

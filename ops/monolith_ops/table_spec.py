@@ -1,0 +1,74 @@
+"""What a table is to be. `HashTable` and `TableSet` make real ones from it."""
+
+from dataclasses import KW_ONLY, field
+from typing import Annotated
+
+from pydantic import Field
+
+from monolith_ops.initializers import Constant, Initializer, Uniform
+from monolith_ops.optimizers import Adagrad, Optimizer
+from monolith_ops.settings import Count, Duration, Name, settings
+
+SLICES = 256
+
+Dim = Annotated[int, Field(ge=1, le=2**16)]
+
+
+@settings
+class Segment:
+    """A further vector in each row, such as DeepFM's first-order weight.
+
+    With no `optimizer` it has the table's.
+    """
+
+    dim: Dim
+    _: KW_ONLY
+    optimizer: Optimizer | None = None
+    initializer: Initializer = field(default_factory=Constant)
+
+
+@settings
+class Table:
+    """The settings of one embedding table.
+
+    Args:
+        dim: The length of each id's vector.
+        segments: Further vectors in the same row, by name.
+        admit_after: An id gets its row at this occurrence, and reads as zeros until then.
+        admit_period: Waiting ids are counted until about this many others have come to wait, and
+            for at most twice as long.
+        admit_probability: Instead, the chance that an occurrence gives an id its row.
+        ttl: A row goes when it was not seen for this long in event time: seconds, or as "90d".
+        max_rows: Beyond this, the rows seen longest ago go. Each slice has a 256th of it.
+
+    >>> Table(16, admit_after=2, ttl="2h").ttl
+    7200
+    """
+
+    dim: Dim = 8
+    _: KW_ONLY
+    optimizer: Optimizer = field(default_factory=Adagrad)
+    initializer: Initializer = field(default_factory=Uniform)
+    segments: dict[Name, Segment] = field(default_factory=dict)
+    admit_after: Annotated[int, Field(ge=1, lt=2**16)] = 1
+    admit_period: Annotated[int, Field(ge=1, le=2**40)] = 2**20
+    admit_probability: Annotated[float, Field(gt=0, le=1)] = 1.0
+    ttl: Duration | None = None
+    max_rows: Annotated[Count, Field(ge=SLICES)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.admit_after > 1 and self.admit_probability < 1:
+            raise ValueError("give admit_after or admit_probability, not both")
+        if self.row_dim > 2**16:
+            raise ValueError(f"a row has at most 65536 weights, got {self.row_dim}")
+
+    @property
+    def row_dim(self) -> int:
+        return self.dim + sum(segment.dim for segment in self.segments.values())
+
+    def all_segments(self) -> dict[str, Segment]:
+        """The parts of a row in their order, each with its optimizer. The first is named ""."""
+        return {"": Segment(self.dim, optimizer=self.optimizer, initializer=self.initializer)} | {
+            name: Segment(s.dim, optimizer=s.optimizer or self.optimizer, initializer=s.initializer)
+            for name, s in sorted(self.segments.items())
+        }

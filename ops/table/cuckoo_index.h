@@ -1,0 +1,130 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/hashing.h"
+#include "table/block_pool.h"
+#include "table/row_store.h"
+
+namespace monolith {
+
+// Event time in whole seconds since 1970.
+using Seconds = uint32_t;
+
+// One cache line. The last-seen time and the changed flag live here, beside the id, so keeping
+// them costs no further cache miss. An entry is empty when its row is kNoRow: no id is reserved.
+struct alignas(kCacheLine) Bucket {
+  static constexpr int kEntries = 4;
+  static constexpr uint32_t kChanged = 1u << 31;
+
+  Id ids[kEntries];
+  uint32_t rows[kEntries];  // A RowHandle, and kChanged.
+  Seconds last_seen[kEntries];
+};
+static_assert(sizeof(Bucket) == kCacheLine);
+
+// An id's place in the index. Valid until the next insertion.
+class Entry {
+ public:
+  Entry() = default;
+  Entry(Bucket* bucket, int at) : bucket_(bucket), at_(at) {}
+
+  // Branch-free within the bucket, since an id's place there cannot be predicted.
+  static Entry In(Bucket* bucket, Id id) {
+    unsigned matches = 0;
+    for (int i = 0; i < Bucket::kEntries; ++i) {
+      matches |= unsigned((bucket->ids[i] == id) & (bucket->rows[i] != kNoRow)) << i;
+    }
+    return matches ? Entry(bucket, __builtin_ctz(matches)) : Entry();
+  }
+
+  explicit operator bool() const { return bucket_ != nullptr; }
+  Id id() const { return bucket_->ids[at_]; }
+  RowHandle row() const { return bucket_->rows[at_] & ~Bucket::kChanged; }
+  Seconds& last_seen() const { return bucket_->last_seen[at_]; }
+  bool changed() const { return bucket_->rows[at_] & Bucket::kChanged; }
+  void set_changed(bool changed) const {
+    bucket_->rows[at_] = row() | (changed ? Bucket::kChanged : 0);
+  }
+
+ private:
+  friend class CuckooIndex;
+
+  void CopyFrom(Entry other) const {
+    bucket_->ids[at_] = other.id();
+    bucket_->rows[at_] = other.bucket_->rows[other.at_];
+    last_seen() = other.last_seen();
+  }
+
+  Bucket* bucket_ = nullptr;
+  int at_ = 0;
+};
+
+// Maps whole 64-bit ids to rows. Invariant: an id is in one of its two buckets, or not present.
+// Not thread-safe.
+class CuckooIndex {
+ public:
+  // Indexes with different `phase`, in [0, 1), grow at different sizes. A table's slices fill
+  // evenly, and would otherwise all grow in the same call.
+  CuckooIndex(BlockPool& pool, double phase);
+
+  uint64_t Hash(Id id) const { return Mix(id ^ salt_); }
+  Bucket* First(uint64_t hash) const { return Pick(hash >> 32); }
+  Bucket* Second(uint64_t hash) const { return Pick(static_cast<uint32_t>(hash)); }
+
+  Entry Find(Id id) const {
+    const uint64_t hash = Hash(id);
+    const Entry entry = Entry::In(First(hash), id);
+    return entry ? entry : Entry::In(Second(hash), id);
+  }
+
+  // `id` must be absent. If memory runs out, throws and leaves the index as it was.
+  Entry Insert(Id id, RowHandle row, Seconds last_seen);
+
+  void Erase(Entry entry) {
+    entry.bucket_->rows[entry.at_] = kNoRow;
+    --size_;
+  }
+
+  // Grows now, once, so that `ids` fit.
+  void Reserve(size_t ids);
+
+  // `visit` may erase the entry that it is given.
+  template <class Visit>
+  void ForEach(Visit visit) const {
+    for (size_t b = 0; b < buckets_; ++b) {
+      Bucket* bucket = At(b);
+      for (int i = 0; i < Bucket::kEntries; ++i) {
+        if (bucket->rows[i] != kNoRow) visit(Entry(bucket, i));
+      }
+    }
+  }
+
+  size_t size() const { return size_; }
+
+ private:
+  static constexpr size_t kBucketsPerBlock = BlockPool::kBlockBytes / sizeof(Bucket);
+
+  CuckooIndex(BlockPool& pool, double phase, size_t buckets, uint64_t salt);
+
+  Bucket* At(size_t b) const { return starts_[b / kBucketsPerBlock] + b % kBucketsPerBlock; }
+  // Monotonic in the hash, so growing writes the new buckets nearly in order.
+  Bucket* Pick(uint64_t hash32) const { return At(hash32 * buckets_ >> 32); }
+
+  Entry Vacancy(Id id);
+  Entry Displace(Bucket* first, Bucket* second);
+  size_t BucketsFor(size_t ids) const;
+  void Rebuild(size_t buckets, uint64_t salt);
+
+  std::vector<Bucket*> starts_;  // The blocks' addresses again, packed tight for lookups.
+  size_t buckets_;
+  uint64_t salt_;
+  size_t size_ = 0;
+  size_t capacity_;
+  double phase_;
+  BlockPool* pool_;
+  std::vector<BlockPool::Block> blocks_;
+};
+
+}  // namespace monolith

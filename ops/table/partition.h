@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <shared_mutex>
+
+#include "base/span.h"
+#include "table/slice.h"
+
+namespace monolith {
+
+// Few enough that a batch gives each one a run of ids long enough to prefetch over.
+constexpr int kPartitions = 16;
+
+// Interleaved, so that a shard which owns a range of slices still uses every partition.
+constexpr int PartitionOf(int slice) { return slice % kPartitions; }
+
+// One id of a batch, and the row of the caller's buffers that belongs to it.
+struct Request {
+  Id id;
+  uint32_t position;
+  uint32_t slice;
+};
+
+struct TableStats {
+  size_t rows = 0;
+  size_t bytes = 0;
+  size_t refused_gradients = 0;
+};
+
+// Some slices under one lock, which each method takes once for its whole batch.
+class alignas(kCacheLine) Partition {
+ public:
+  Partition(const TableConfig& config, const RowLayout& layout, BlockPool& pool)
+      : config_(config), layout_(layout), pool_(pool) {}
+
+  void Read(Span<const Request> requests, float* rows) const;
+  // `counts` gives each position's occurrences; null means one each.
+  void ReadOrAdmit(Span<const Request> requests, const int32_t* counts, Moment moment, float* rows);
+  void Update(Span<const Request> requests, const float* gradients);
+
+  size_t Expire(Seconds deadline);
+  void Seal(Sequence sequence, Sequence oldest_cursor);
+  bool Export(int slice, Sequence cursor, bool with_slots, ExportedRows& out) const;
+  void Import(int slice, const ImportedRows& in);
+  void AddStats(TableStats& stats) const;
+
+ private:
+  Slice* Find(int slice) const { return slices_[slice / kPartitions].get(); }
+  Slice& FindOrCreate(int slice);
+
+  template <class Found, class Missing>
+  void Visit(Span<const Request> requests, int row_floats, const float* buffer, Found found,
+             Missing missing) const;
+
+  mutable std::shared_mutex mutex_;
+  // Made on first use, so that an empty table is small.
+  std::array<std::unique_ptr<Slice>, kSlices / kPartitions> slices_;
+  Sequence first_seal_ = 0;  // 0 until there is one.
+  size_t refused_gradients_ = 0;
+  const TableConfig& config_;
+  const RowLayout& layout_;
+  BlockPool& pool_;
+};
+
+}  // namespace monolith

@@ -1,0 +1,150 @@
+#include "table/slice.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace monolith {
+namespace {
+
+// A reader that is further behind than twice the rows is served as cheaply by all of them.
+constexpr size_t kLoggedPerRow = 2;
+constexpr size_t kLeastLogBound = 256;
+// Exports read rows in no order, so they fetch this many ahead.
+constexpr size_t kExportAhead = 16;
+
+size_t QuotaOf(int slice, int64_t max_rows) {
+  return max_rows == 0 ? SIZE_MAX : max_rows / kSlices + (slice < max_rows % kSlices);
+}
+
+// One draw stands for all the occurrences in a step.
+bool WinsDraw(const TableConfig& config, Id id, uint32_t occurrences, uint64_t step) {
+  const uint64_t bits = Combine(Combine(Combine(config.seed, Fingerprint(config.name)), id), step);
+  return (bits >> 11) * 0x1p-53 >= std::pow(1 - config.admit_probability, occurrences);
+}
+
+}  // namespace
+
+Slice::Slice(int number, const TableConfig& config, const RowLayout& layout, BlockPool& pool)
+    : index_(pool, double(number) / kSlices),
+      rows_(pool, layout.floats()),
+      config_(config),
+      layout_(layout),
+      quota_(QuotaOf(number, config.max_rows)),
+      sketch_(config.admit_after > 1 ? std::make_unique<AdmissionSketch>() : nullptr) {}
+
+float* Slice::Admit(Id id, uint32_t occurrences, Moment moment) {
+  if (sketch_ && !sketch_->Count(id, occurrences, config_.admit_after)) return nullptr;
+  if (config_.admit_probability < 1 && !WinsDraw(config_, id, occurrences, moment.step)) {
+    return nullptr;
+  }
+  float* values = row(Insert(id, moment.time));
+  layout_.Initialize(id, values);
+  return values;
+}
+
+void Slice::Settle() {
+  while (index_.size() > quota_) Erase(coldest_.PopColdest(index_));
+  if (sketch_) sketch_->Age((config_.admit_period + kSlices - 1) / kSlices);
+  DropOverlongLog();
+}
+
+size_t Slice::Expire(Seconds deadline) {
+  if (oldest_ > deadline) return 0;
+  const size_t before = index_.size();
+  oldest_ = UINT32_MAX;
+  coldest_.Clear();
+  index_.ForEach([&](Entry entry) {
+    if (entry.last_seen() <= deadline) {
+      Erase(entry);
+    } else {
+      oldest_ = std::min(oldest_, entry.last_seen());
+    }
+  });
+  return before - index_.size();
+}
+
+void Slice::Seal(Sequence sequence, Sequence oldest_cursor) {
+  if (!log_) log_ = std::make_unique<ChangeLog>(sequence);
+  for (Id id : log_->unsealed()) {
+    if (const Entry entry = index_.Find(id)) entry.set_changed(false);
+  }
+  log_->Seal(sequence, oldest_cursor, MostLogged());
+}
+
+bool Slice::Export(Sequence cursor, bool with_slots, ExportedRows& out) const {
+  std::vector<const float*> rows;
+  const auto add = [&](Entry entry) {
+    out.ids.push_back(entry.id());
+    out.last_seen.push_back(entry.last_seen());
+    rows.push_back(row(entry));
+  };
+  const bool whole = !log_ || !log_->Covers(cursor);
+  if (whole) {
+    index_.ForEach(add);
+  } else {
+    for (Id id : log_->Since(cursor)) {
+      const Entry entry = index_.Find(id);
+      entry ? add(entry) : out.removed.push_back(id);
+    }
+  }
+  const int floats = with_slots ? layout_.floats() : layout_.dim();
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (i + kExportAhead < rows.size()) __builtin_prefetch(rows[i + kExportAhead]);
+    out.values.insert(out.values.end(), rows[i], rows[i] + floats);
+  }
+  if (with_slots && sketch_) sketch_->Export(out.sketch);
+  return whole;
+}
+
+void Slice::Import(const ImportedRows& in) {
+  coldest_.Clear();
+  if (in.whole) {
+    index_.ForEach([&](Entry entry) { Erase(entry); });
+    index_.Reserve(in.ids.size());
+  }
+  for (Id id : in.removed) {
+    if (const Entry entry = index_.Find(id)) Erase(entry);
+  }
+  const int floats = in.with_slots ? layout_.floats() : layout_.dim();
+  for (size_t i = 0; i < in.ids.size(); ++i) {
+    Entry entry = index_.Find(in.ids[i]);
+    if (!entry) entry = Insert(in.ids[i], in.last_seen[i]);
+    entry.last_seen() = in.last_seen[i];
+    oldest_ = std::min(oldest_, in.last_seen[i]);
+    NoteChange(entry);
+    CopyFloats(&in.values[i * in.floats_per_row], floats, row(entry));
+    if (!in.with_slots) layout_.ResetSlots(row(entry));
+  }
+  if (in.with_slots && sketch_) sketch_->Import(in.sketch);
+  Settle();
+}
+
+size_t Slice::bookkeeping_bytes() const {
+  return sizeof *this + coldest_.bytes() + (sketch_ ? sketch_->bytes() : 0) +
+         (log_ ? log_->bytes() : 0);
+}
+
+Entry Slice::Insert(Id id, Seconds last_seen) {
+  const Entry entry = index_.Insert(id, rows_.Allocate(), last_seen);
+  oldest_ = std::min(oldest_, last_seen);
+  coldest_.NoteInsert(entry);
+  NoteChange(entry);
+  return entry;
+}
+
+void Slice::Erase(Entry entry) {
+  NoteChange(entry);
+  rows_.Free(entry.row());
+  index_.Erase(entry);
+}
+
+size_t Slice::MostLogged() const { return std::max(kLeastLogBound, kLoggedPerRow * index_.size()); }
+
+// Ids come and go while nobody seals. The next seal starts a new log.
+void Slice::DropOverlongLog() {
+  if (!log_ || log_->unsealed().size() <= MostLogged()) return;
+  log_.reset();
+  index_.ForEach([](Entry entry) { entry.set_changed(false); });
+}
+
+}  // namespace monolith

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/span.h"
+#include "table/admission_sketch.h"
+#include "table/change_log.h"
+#include "table/cuckoo_index.h"
+#include "table/eviction_queue.h"
+#include "table/row_layout.h"
+#include "table/row_store.h"
+#include "table/table_config.h"
+
+namespace monolith {
+
+// When a training lookup happens.
+struct Moment {
+  Seconds time;
+  uint64_t step;
+};
+
+// One slice's rows on their way out.
+struct ExportedRows {
+  std::vector<Id> ids;
+  std::vector<Seconds> last_seen;
+  std::vector<float> values;
+  std::vector<Id> removed;
+  std::vector<uint64_t> sketch;
+};
+
+// One slice's rows on their way in.
+struct ImportedRows {
+  bool whole;       // These are all of the slice's rows: any other goes.
+  bool with_slots;  // `values` has whole rows, not just weights, and `sketch` counts.
+  size_t floats_per_row;
+  Span<const Id> ids;
+  Span<const Seconds> last_seen;
+  Span<const float> values;
+  Span<const Id> removed;
+  Span<const uint64_t> sketch;
+};
+
+// The rows, admission counts, quota and changes of the ids that hash to one slice. What happens
+// here depends on no other slice, and so not on the number of shards. Not thread-safe.
+class Slice {
+ public:
+  Slice(int number, const TableConfig& config, const RowLayout& layout, BlockPool& pool);
+
+  const CuckooIndex& index() const { return index_; }
+  float* row(Entry entry) const { return rows_[entry.row()]; }
+
+  void See(Entry entry, Seconds time) {
+    if (time <= entry.last_seen()) return;
+    entry.last_seen() = time;
+    NoteChange(entry);
+  }
+
+  void NoteChange(Entry entry) {
+    if (!log_ || entry.changed()) return;
+    log_->Add(entry.id());
+    entry.set_changed(true);
+  }
+
+  // Counts an id that has no row. Returns its new row, or null if it must wait.
+  float* Admit(Id id, uint32_t occurrences, Moment moment);
+
+  // Ends a batch of admissions: evicts down to the quota and ages the counts.
+  void Settle();
+
+  // Removes the rows last seen at or before `deadline`, and returns how many.
+  size_t Expire(Seconds deadline);
+
+  // Changes are logged from the first seal on, so a table that nobody follows pays nothing.
+  void Seal(Sequence sequence, Sequence oldest_cursor);
+
+  // Appends the changes sealed after `cursor`. If the log does not reach back so far, appends
+  // every row instead and returns true.
+  bool Export(Sequence cursor, bool with_slots, ExportedRows& out) const;
+  void Import(const ImportedRows& in);
+
+  // Beside what the pool holds.
+  size_t bookkeeping_bytes() const;
+
+ private:
+  Entry Insert(Id id, Seconds last_seen);
+  void Erase(Entry entry);
+  size_t MostLogged() const;
+  void DropOverlongLog();
+
+  // The lookup path reads only these three.
+  CuckooIndex index_;
+  RowStore rows_;
+  std::unique_ptr<ChangeLog> log_;
+
+  const TableConfig& config_;
+  const RowLayout& layout_;
+  const size_t quota_;
+  Seconds oldest_ = UINT32_MAX;  // No row was last seen before this.
+  std::unique_ptr<AdmissionSketch> sketch_;
+  EvictionQueue coldest_;
+};
+
+}  // namespace monolith

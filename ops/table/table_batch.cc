@@ -1,0 +1,79 @@
+#include "table/table_batch.h"
+
+#include <algorithm>
+
+#include "base/require.h"
+
+namespace monolith {
+
+TableBatch::TableBatch(Span<Table* const> tables, Span<const Id> ids, Span<const int64_t> splits,
+                       const Workers& workers)
+    : tables_(tables), splits_(splits), workers_(workers), row_starts_{0} {
+  Require(ids.size() <= INT32_MAX, "one call takes at most 2^31 - 1 ids, got ", ids.size());
+  Require(splits.size() == tables.size() + 1 && splits[0] == 0 &&
+              splits[tables.size()] == int64_t(ids.size()) &&
+              std::is_sorted(splits.begin(), splits.end()),
+          "splits must rise from 0 to the number of ids (", ids.size(), ") in ", tables.size() + 1,
+          " entries");
+  for (size_t t = 0; t < tables.size(); ++t) {
+    row_starts_.push_back(floats() + (splits[t + 1] - splits[t]) * tables[t]->layout().dim());
+  }
+  requests_.reset(new Request[ids.size()]);
+  groups_.resize(tables.size() * kPartitions);
+  workers.Run(tables.size(), ids.size(), [&](size_t t) {
+    GroupByPartition(t, ids.Sub(splits[t], splits[t + 1] - splits[t]));
+  });
+}
+
+// A stable counting sort.
+void TableBatch::GroupByPartition(size_t table, Span<const Id> ids) {
+  std::vector<uint8_t> slices(ids.size());
+  size_t sizes[kPartitions] = {};
+  for (size_t i = 0; i < ids.size(); ++i) ++sizes[PartitionOf(slices[i] = SliceOf(ids[i]))];
+  Request* next[kPartitions];
+  Request* start = requests_.get() + splits_[table];
+  for (int p = 0; p < kPartitions; start += sizes[p++]) {
+    groups_[table * kPartitions + p] = {next[p] = start, sizes[p]};
+  }
+  for (uint32_t i = 0; i < ids.size(); ++i)
+    *next[PartitionOf(slices[i])]++ = {ids[i], i, slices[i]};
+}
+
+template <class Task>
+void TableBatch::ForEachPartition(Task task) const {
+  workers_.Run(groups_.size(), splits_[tables_.size()], [&](size_t group) {
+    const size_t t = group / kPartitions;
+    if (!groups_[group].empty())
+      task(t, tables_[t]->partition(group % kPartitions), groups_[group]);
+  });
+}
+
+void TableBatch::Read(float* rows) const {
+  ForEachPartition([&](size_t t, const Partition& partition, Span<const Request> requests) {
+    partition.Read(requests, rows + row_starts_[t]);
+  });
+}
+
+void TableBatch::ReadOrAdmit(Span<const int32_t> counts, std::optional<int64_t> time,
+                             std::optional<int64_t> step, float* rows) const {
+  Require(counts.empty() || int64_t(counts.size()) == splits_[tables_.size()], "there are ",
+          splits_[tables_.size()], " ids but ", counts.size(), " counts");
+  Require(std::all_of(counts.begin(), counts.end(), [](int32_t count) { return count > 0; }),
+          "counts must be positive");
+  std::vector<Moment> moments;
+  for (Table* table : tables_) moments.push_back(table->Advance(time, step));
+  ForEachPartition([&](size_t t, Partition& partition, Span<const Request> requests) {
+    const int32_t* table_counts = counts.empty() ? nullptr : counts.data() + splits_[t];
+    partition.ReadOrAdmit(requests, table_counts, moments[t], rows + row_starts_[t]);
+  });
+}
+
+void TableBatch::Update(Span<const float> gradients) const {
+  Require(gradients.size() == floats(), "the ids need ", floats(), " gradient values, got ",
+          gradients.size());
+  ForEachPartition([&](size_t t, Partition& partition, Span<const Request> requests) {
+    partition.Update(requests, gradients.data() + row_starts_[t]);
+  });
+}
+
+}  // namespace monolith

@@ -1,0 +1,135 @@
+#include "table/table_transfer.h"
+
+#include <algorithm>
+#include <mutex>
+#include <vector>
+
+#include "base/require.h"
+
+namespace monolith {
+namespace {
+
+constexpr uint16_t kWhole = 1, kWithSlots = 2;
+
+// Stands before the rows of one table in one slice.
+struct SectionHeader {
+  uint32_t table;
+  uint16_t slice;
+  uint16_t flags;
+  uint32_t floats_per_row;
+  uint32_t rows;
+  uint32_t removed;
+  uint32_t sketch_words;
+};
+static_assert(sizeof(SectionHeader) == 24);
+
+constexpr size_t kAlignment = 8;
+
+size_t Padded(size_t bytes) { return bytes + (-bytes % kAlignment); }
+
+int FloatsPerRow(const Table& table, bool with_slots) {
+  return with_slots ? table.layout().floats() : table.layout().dim();
+}
+
+template <class T>
+void Append(const std::vector<T>& items, std::string& chunk) {
+  chunk.append(reinterpret_cast<const char*>(items.data()), items.size() * sizeof(T));
+  chunk.resize(Padded(chunk.size()));
+}
+
+template <class T>
+Span<const T> Take(size_t count, std::string_view& rest) {
+  Require(count <= rest.size() / sizeof(T), "a chunk of rows is cut short");
+  const Span<const T> items(reinterpret_cast<const T*>(rest.data()), count);
+  rest.remove_prefix(Padded(count * sizeof(T)));
+  return items;
+}
+
+struct Section {
+  Table* table;
+  int slice;
+  ImportedRows rows;
+};
+
+Section TakeSection(Span<Table* const> tables, std::string_view& rest) {
+  const SectionHeader header = Take<SectionHeader>(1, rest)[0];
+  Require(header.table < tables.size() && header.slice < kSlices &&
+              header.flags <= (kWhole | kWithSlots),
+          "a chunk of rows names a table, slice or flag that does not exist");
+  Table* table = tables[header.table];
+  ImportedRows rows{};
+  rows.whole = header.flags & kWhole;
+  rows.with_slots = header.flags & kWithSlots;
+  rows.floats_per_row = header.floats_per_row;
+  // A table with no slots can take the weights of one that has them.
+  const bool drops_slots = rows.with_slots && table->layout().floats() == table->layout().dim();
+  const size_t expected = FloatsPerRow(*table, rows.with_slots);
+  Require(drops_slots ? rows.floats_per_row >= expected : rows.floats_per_row == expected,
+          "table '", table->config().name, "' has rows of ", expected, " floats, got ",
+          rows.floats_per_row);
+  rows.ids = Take<Id>(header.rows, rest);
+  rows.last_seen = Take<Seconds>(header.rows, rest);
+  rows.values = Take<float>(header.rows * rows.floats_per_row, rest);
+  rows.removed = Take<Id>(header.removed, rest);
+  rows.sketch = Take<uint64_t>(header.sketch_words, rest);
+  Require(std::all_of(rows.ids.begin(), rows.ids.end(),
+                      [&](Id id) { return SliceOf(id) == header.slice; }),
+          "a chunk of rows has an id in the wrong slice");
+  return {table, header.slice, rows};
+}
+
+}  // namespace
+
+Sequence SealTogether(Span<Table* const> tables, Sequence oldest_cursor) {
+  // One count for the process, so that a cursor means the same for any set of tables.
+  static std::mutex mutex;
+  static Sequence last = 0;
+  std::lock_guard lock(mutex);
+  Require(oldest_cursor <= last, "the cursor ", oldest_cursor, " was never given out");
+  ++last;
+  for (Table* table : tables) {
+    for (int p = 0; p < kPartitions; ++p) table->partition(p).Seal(last, oldest_cursor);
+  }
+  return last;
+}
+
+int ExportChunk(Span<Table* const> tables, int first_slice, const ExportOptions& options,
+                std::string& chunk) {
+  Require(first_slice >= 0 && first_slice < kSlices, "there is no slice ", first_slice);
+  int slice = first_slice;
+  do {
+    for (uint32_t t = 0; t < tables.size(); ++t) {
+      ExportedRows rows;
+      const bool whole = tables[t]
+                             ->partition(PartitionOf(slice))
+                             .Export(slice, options.cursor, options.with_slots, rows);
+      if (!whole && rows.ids.empty() && rows.removed.empty() && rows.sketch.empty()) continue;
+      const SectionHeader header{
+          t,
+          static_cast<uint16_t>(slice),
+          static_cast<uint16_t>((whole ? kWhole : 0) | (options.with_slots ? kWithSlots : 0)),
+          static_cast<uint32_t>(FloatsPerRow(*tables[t], options.with_slots)),
+          static_cast<uint32_t>(rows.ids.size()),
+          static_cast<uint32_t>(rows.removed.size()),
+          static_cast<uint32_t>(rows.sketch.size())};
+      chunk.append(reinterpret_cast<const char*>(&header), sizeof header);
+      Append(rows.ids, chunk);
+      Append(rows.last_seen, chunk);
+      Append(rows.values, chunk);
+      Append(rows.removed, chunk);
+      Append(rows.sketch, chunk);
+    }
+  } while (++slice < kSlices && chunk.size() < options.chunk_bytes);
+  return slice;
+}
+
+void ImportChunk(Span<Table* const> tables, std::string_view chunk) {
+  Require(chunk.size() % kAlignment == 0, "a chunk of rows is cut short");
+  Require(reinterpret_cast<uintptr_t>(chunk.data()) % kAlignment == 0, "a chunk must be aligned");
+  std::vector<Section> sections;
+  while (!chunk.empty()) sections.push_back(TakeSection(tables, chunk));
+  for (const Section& s : sections)
+    s.table->partition(PartitionOf(s.slice)).Import(s.slice, s.rows);
+}
+
+}  // namespace monolith

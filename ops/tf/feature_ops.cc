@@ -1,0 +1,302 @@
+// The feature engine's ops. A "pack" is some columns in two tensors: `cells`, and `offsets` with
+// columns * rows + 1 entries. Attributes name a column as (pack, column within it).
+#include <string>
+
+#include "kernels/collect.h"
+#include "kernels/dedup.h"
+#include "kernels/pooling.h"
+#include "kernels/transforms.h"
+#include "tf/glue.h"
+
+namespace monolith {
+namespace {
+
+using Ints = std::vector<int64_t>;
+
+size_t Rows(const Call& call) {
+  const int32_t rows = call.Scalar<int32_t>("rows");
+  Require(rows >= 0, "rows must not be negative, got ", rows);
+  return rows;
+}
+
+// The columns that `places` names, as pairs.
+std::vector<Column> Columns(const Call& call, const Ints& places) {
+  const tf::OpInputList all_cells = call.List("cells"), all_offsets = call.List("offsets");
+  const size_t rows = Rows(call);
+  std::vector<Column> columns;
+  for (size_t i = 0; i + 1 < places.size(); i += 2) {
+    const int64_t pack = places[i], column = places[i + 1];
+    Require(pack >= 0 && pack < all_cells.size(), "there is no pack ", pack);
+    const Span<const Cell> cells = Flat<Cell>(all_cells[pack]);
+    const Span<const int32_t> offsets = Flat<int32_t>(all_offsets[pack]);
+    Require(column >= 0 && column < INT32_MAX && (column + 1) * rows < offsets.size() &&
+                AreOffsets(offsets.Sub(column * rows, rows + 1), cells.size()),
+            "the offsets of column ", column, " do not fit its cells and ", rows, " rows");
+    columns.push_back({cells.data(), offsets.data() + column * rows});
+  }
+  return columns;
+}
+
+void OutputProblems(const Call& call, int index, const Problems& problems) {
+  static_assert(sizeof(Problem) == 3 * sizeof(int32_t));
+  const std::vector<Problem>& list = problems.list();
+  std::copy(list.begin(), list.end(), call.Output<Problem>(index, list.size(), 3));
+}
+
+// Puts tensors of any type into one pack of raw columns. Column c has values[c], cut into rows by
+// row_splits[c].
+REGISTER_OP("MonolithPackTensors")
+    .Attr("types: list({string, int64, uint64, float, double})")
+    .Attr("N: int >= 1")
+    .Input("values: types")
+    .Input("row_splits: N * int64")
+    .Output("cells: int64")
+    .Output("offsets: int32")
+    .Output("text: uint8")
+    .SetShapeFn(Ranks({{"values", 1}, {"row_splits", 1}}, {1, 1, 1}));
+
+struct PackTensors {
+  void Run(const Call& call) const {
+    const tf::OpInputList values = call.List("values"), all_splits = call.List("row_splits");
+    const size_t ends = all_splits[0].NumElements();
+    Require(values.size() == all_splits.size() && ends > 0, "each column needs its row splits");
+    int32_t* offsets = call.Output<int32_t>(1, values.size() * (ends - 1) + 1);
+    size_t total = *offsets++ = 0;
+    for (int c = 0; c < values.size(); total += values[c++].NumElements()) {
+      const Span<const int64_t> splits = Flat<int64_t>(all_splits[c]);
+      Require(splits.size() == ends, "columns differ in their number of rows: ", ends - 1, " and ",
+              int64_t(splits.size()) - 1);
+      Require(splits[0] == 0 && splits[ends - 1] == values[c].NumElements() &&
+                  std::is_sorted(splits.begin(), splits.end()),
+              "row splits must rise from 0 to the number of values");
+      for (size_t r = 1; r < ends; ++r) *offsets++ = CheckedOffset(total + splits[r]);
+    }
+    Cell* cells = call.Output<Cell>(0, total);
+    std::string text;
+    for (const tf::Tensor& column : values) {
+      if (column.dtype() == tf::DT_STRING) {
+        for (const tf::tstring& value : Flat<tf::tstring>(column)) {
+          *cells++ = TextCell(CheckedOffset(text.size()), CheckedOffset(value.size()));
+          text.append(value.data(), value.size());
+        }
+      } else if (column.dtype() == tf::DT_FLOAT) {
+        for (float value : Flat<float>(column)) *cells++ = NumberCell(value);
+      } else {
+        cells = std::copy_n(Flat<Cell>(column).data(), column.NumElements(), cells);
+      }
+    }
+    std::copy(text.begin(), text.end(), call.Output<char>(2, text.size()));
+  }
+};
+MONOLITH_KERNEL(PackTensors);
+
+// One transform for many features. Step s has input_counts[s] columns and setting_counts[s]
+// settings, and its cells are of the kind kinds[raw_columns[s]].
+REGISTER_OP("MonolithTransform")
+    .Attr("N: int >= 1")
+    .Attr("transform: string")
+    .Attr("places: list(int)")
+    .Attr("input_counts: list(int)")
+    .Attr("settings: list(int)")
+    .Attr("setting_counts: list(int)")
+    .Attr("raw_columns: list(int)")
+    .Input("cells: N * int64")
+    .Input("offsets: N * int32")
+    .Input("text: uint8")
+    .Input("kinds: int32")
+    .Input("rows: int32")
+    .Output("new_cells: int64")
+    .Output("new_offsets: int32")
+    .Output("problems: int32")
+    .SetShapeFn(Ranks({{"cells", 1}, {"offsets", 1}, {"text", 1}, {"kinds", 1}, {"rows", 0}},
+                      {1, 1, 2}));
+
+struct Transform {
+  explicit Transform(tf::OpKernelConstruction* c)
+      : name(Attribute<std::string>(c, "transform")),
+        places(Attribute<Ints>(c, "places")),
+        input_counts(Attribute<Ints>(c, "input_counts")),
+        raw_columns(Attribute<Ints>(c, "raw_columns")) {
+    const Ints flat = Attribute<Ints>(c, "settings");
+    settings =
+        Cut(std::vector<Cell>(flat.begin(), flat.end()), Attribute<Ints>(c, "setting_counts"));
+    Require(settings.size() == input_counts.size() && settings.size() == raw_columns.size(),
+            "each step needs its inputs, settings and raw column");
+  }
+
+  void Run(const Call& call) const {
+    const Span<const CellKind> kinds = call.Vector<CellKind>("kinds");
+    std::vector<Step> steps;
+    for (std::vector<Column>& inputs : Cut(Columns(call, places), input_counts)) {
+      const size_t s = steps.size();
+      Require(size_t(raw_columns[s]) < kinds.size(), "there is no raw column ", raw_columns[s]);
+      steps.push_back({std::move(inputs), settings[s], kinds[raw_columns[s]]});
+    }
+    const size_t rows = Rows(call), lists = CheckedOffset(steps.size() * rows);
+    const Span<const char> text = call.Vector<char>("text");
+    const Workers workers = call.workers();
+    Problems problems;
+    ::monolith::Transform(name, {steps,
+                                 rows,
+                                 {text.data(), text.size()},
+                                 workers,
+                                 problems,
+                                 call.LaterOutput<Cell>(0),
+                                 call.Output<int32_t>(1, lists + 1)});
+    OutputProblems(call, 2, problems);
+  }
+
+  std::string name;
+  Ints places, input_counts, raw_columns;
+  std::vector<std::vector<Cell>> settings;
+};
+MONOLITH_KERNEL(Transform);
+
+// weight_places belong to the sparse columns listed in `weighted`.
+REGISTER_OP("MonolithCollect")
+    .Attr("N: int >= 1")
+    .Attr("id_places: list(int)")
+    .Attr("weight_places: list(int)")
+    .Attr("weighted: list(int)")
+    .Attr("dense_places: list(int)")
+    .Input("cells: N * int64")
+    .Input("offsets: N * int32")
+    .Input("rows: int32")
+    .Output("ids: int64")
+    .Output("weights: float")
+    .Output("lengths: int32")
+    .Output("dense: float")
+    .Output("problems: int32")
+    .SetShapeFn(Ranks({{"cells", 1}, {"offsets", 1}, {"rows", 0}}, {1, 1, 2, 2, 2}));
+
+struct Collect {
+  explicit Collect(tf::OpKernelConstruction* c)
+      : id_places(Attribute<Ints>(c, "id_places")),
+        weight_places(Attribute<Ints>(c, "weight_places")),
+        weighted(Attribute<Ints>(c, "weighted")),
+        dense_places(Attribute<Ints>(c, "dense_places")) {}
+
+  void Run(const Call& call) const {
+    std::vector<SparseColumn> sparse;
+    for (const Column& ids : Columns(call, id_places)) sparse.push_back({ids, std::nullopt});
+    const std::vector<Column> weights = Columns(call, weight_places);
+    for (size_t i = 0; i < weighted.size(); ++i) sparse.at(weighted[i]).weights = weights.at(i);
+    const std::vector<Column> dense = Columns(call, dense_places);
+    const size_t rows = Rows(call);
+    CollectSparse(sparse, rows, call.workers(), call.Output<int32_t>(2, rows, sparse.size()),
+                  call.LaterOutput<Id>(0), call.LaterOutput<float>(1));
+    Problems problems;
+    CollectDense(dense, rows, call.Output<float>(3, rows, dense.size()), problems);
+    OutputProblems(call, 4, problems);
+  }
+
+  Ints id_places, weight_places, weighted, dense_places;
+};
+MONOLITH_KERNEL(Collect);
+
+REGISTER_OP("MonolithDedup")
+    .Attr("table_of: list(int) >= 1")
+    .Input("ids: int64")
+    .Input("weights: float")
+    .Input("lengths: int32")
+    .Output("distinct: int64")
+    .Output("counts: int32")
+    .Output("splits: int64")
+    .Output("inverse: int32")
+    .Output("list_weights: float")
+    .Output("offsets: int32")
+    .SetShapeFn(Ranks({{"ids", 1}, {"weights", 1}, {"lengths", 2}}, {1, 1, 1, 1, 1, 1}));
+
+struct Dedup {
+  explicit Dedup(tf::OpKernelConstruction* c)
+      : table_of(Attribute<std::vector<int32_t>>(c, "table_of")) {
+    Require(size_t(table_of.back()) < table_of.size(), "every table needs a feature");
+  }
+
+  void Run(const Call& call) const {
+    const tf::Tensor& lengths = call.Input("lengths", 2);
+    const DedupInput in{call.Vector<Id>("ids"),      call.Vector<float>("weights"),
+                        Flat<int32_t>(lengths),      table_of,
+                        size_t(lengths.dim_size(0)), size_t(table_of.back()) + 1};
+    ::monolith::Dedup(
+        in,
+        {call.LaterOutput<Id>(0), call.LaterOutput<int32_t>(1),
+         call.Output<int64_t>(2, in.tables + 1), call.Output<int32_t>(3, in.ids.size()),
+         call.Output<float>(4, in.weights.size()), call.Output<int32_t>(5, in.lengths.size() + 1)},
+        call.workers());
+  }
+
+  std::vector<int32_t> table_of;
+};
+MONOLITH_KERNEL(Dedup);
+
+// `pieces` has the six fields of each Piece in turn.
+#define REGISTER_POOLING_OP(name)    \
+  REGISTER_OP(name)                  \
+      .Attr("features: int >= 1")    \
+      .Attr("table_dims: list(int)") \
+      .Attr("pieces: list(int)")     \
+      .Input("values: float")        \
+      .Input("splits: int64")        \
+      .Input("inverse: int32")       \
+      .Input("weights: float")       \
+      .Input("offsets: int32")       \
+      .Output("result: float")
+
+auto PoolingRanks(int values, int result) {
+  return Ranks({{"values", values}, {"splits", 1}, {"inverse", 1}, {"weights", 1}, {"offsets", 1}},
+               {result});
+}
+
+REGISTER_POOLING_OP("MonolithPool").SetShapeFn(PoolingRanks(1, 2));
+REGISTER_POOLING_OP("MonolithPoolGradient").SetShapeFn(PoolingRanks(2, 1));
+
+struct PoolingOp {
+  explicit PoolingOp(tf::OpKernelConstruction* c)
+      : layout(Attribute<std::vector<int32_t>>(c, "table_dims"), Pieces(c),
+               Attribute<int64_t>(c, "features")) {}
+
+  static std::vector<Piece> Pieces(tf::OpKernelConstruction* c) {
+    const auto f = Attribute<std::vector<int32_t>>(c, "pieces");
+    Require(f.size() % 6 == 0, "each piece has six fields");
+    std::vector<Piece> pieces;
+    for (size_t i = 0; i < f.size(); i += 6) {
+      pieces.push_back({f[i], f[i + 1], f[i + 2], f[i + 3], ::monolith::Pool(f[i + 4]), f[i + 5]});
+    }
+    return pieces;
+  }
+
+  static PoolingLists Lists(const Call& call) {
+    return {call.Vector<int64_t>("splits"), call.Vector<int32_t>("inverse"),
+            call.Vector<float>("weights"), call.Vector<int32_t>("offsets")};
+  }
+
+  PoolingLayout layout;
+};
+
+struct Pool : PoolingOp {
+  using PoolingOp::PoolingOp;
+
+  void Run(const Call& call) const {
+    const Workers workers = call.workers();
+    const Pooling pooling(layout, Lists(call), workers);
+    pooling.Forward(call.Vector<float>("values"),
+                    call.Output<float>(0, pooling.examples(), layout.width()));
+  }
+};
+MONOLITH_KERNEL(Pool);
+
+struct PoolGradient : PoolingOp {
+  using PoolingOp::PoolingOp;
+
+  void Run(const Call& call) const {
+    const Workers workers = call.workers();
+    const Pooling pooling(layout, Lists(call), workers);
+    pooling.Backward(Flat<float>(call.Input("values", 2)),
+                     call.Output<float>(0, pooling.row_floats()));
+  }
+};
+MONOLITH_KERNEL(PoolGradient);
+
+}  // namespace
+}  // namespace monolith

@@ -1,0 +1,251 @@
+// The table as a TensorFlow resource. Every op but the first takes any number of tables.
+#include <string>
+
+#include "table/table_batch.h"
+#include "table/table_transfer.h"
+#include "tensorflow/core/framework/resource_base.h"
+#include "tensorflow/core/framework/resource_handle.h"
+#include "tf/glue.h"
+
+namespace monolith {
+namespace {
+
+// Lives as long as any tensor holds its handle.
+struct TableResource : tf::ResourceBase {
+  explicit TableResource(const TableConfig& config) : table(config) {}
+  std::string DebugString() const override { return "Monolith table " + table.config().name; }
+
+  Table table;
+};
+
+std::vector<Table*> Tables(const Call& call) {
+  std::vector<Table*> tables;
+  for (const tf::Tensor& handle : call.List("tables")) {
+    Require(handle.NumElements() == 1, "a table's handle must be a scalar");
+    const auto resource = Flat<tf::ResourceHandle>(handle)[0].GetResource<TableResource>();
+    Require(resource.ok() && *resource, "a handle is not a Monolith table's");
+    tables.push_back(&(*resource)->table);
+  }
+  return tables;
+}
+
+std::optional<int64_t> Optional(const Call& call, const char* name) {
+  const Span<const int64_t> values = call.Vector<int64_t>(name);
+  Require(values.size() <= 1, name, " must have at most one value, got ", values.size());
+  return values.empty() ? std::nullopt : std::optional(values[0]);
+}
+
+template <class Use>
+void WithBatch(const Call& call, Use use) {
+  const std::vector<Table*> tables = Tables(call);
+  const Workers workers = call.workers();
+  use(TableBatch(tables, call.Vector<Id>("ids"), call.Vector<int64_t>("splits"), workers));
+}
+
+// `rules` and `setting_counts` have each segment's initializer and then its optimizer.
+REGISTER_OP("MonolithCreateTable")
+    .Attr("table_name: string")
+    .Attr("table_seed: int")
+    .Attr("dims: list(int)")
+    .Attr("rules: list(string)")
+    .Attr("settings: list(float)")
+    .Attr("setting_counts: list(int)")
+    .Attr("admit_after: int")
+    .Attr("admit_period: int")
+    .Attr("admit_probability: float")
+    .Attr("ttl: int")
+    .Attr("max_rows: int")
+    .Output("table: resource")
+    .SetIsStateful()
+    .SetShapeFn(Ranks({}, {0}));
+
+struct CreateTable {
+  explicit CreateTable(tf::OpKernelConstruction* c) : device(c->device()->name()) {
+    config.name = Attribute<std::string>(c, "table_name");
+    config.seed = Attribute<int64_t>(c, "table_seed");
+    config.admit_after = Attribute<int64_t>(c, "admit_after");
+    config.admit_period = Attribute<int64_t>(c, "admit_period");
+    config.admit_probability = Attribute<float>(c, "admit_probability");
+    config.ttl = Attribute<int64_t>(c, "ttl");
+    config.max_rows = Attribute<int64_t>(c, "max_rows");
+    const auto dims = Attribute<std::vector<int64_t>>(c, "dims");
+    const auto names = Attribute<std::vector<std::string>>(c, "rules");
+    const auto settings = Cut(Attribute<std::vector<float>>(c, "settings"),
+                              Attribute<std::vector<int64_t>>(c, "setting_counts"));
+    Require(names.size() == 2 * dims.size() && settings.size() == names.size(),
+            "each segment needs an initializer and an optimizer");
+    for (size_t s = 0; s < dims.size(); ++s) {
+      config.segments.push_back(
+          {dims[s], {names[2 * s], settings[2 * s]}, {names[2 * s + 1], settings[2 * s + 1]}});
+    }
+  }
+
+  void Run(const Call& call) const {
+    *call.Output<tf::ResourceHandle>(0) =
+        tf::ResourceHandle::MakeRefCountingHandle(new TableResource(config), device);
+  }
+
+  std::string device;
+  TableConfig config;
+};
+MONOLITH_KERNEL(CreateTable);
+
+REGISTER_OP("MonolithRead")
+    .Attr("N: int >= 1")
+    .Input("tables: N * resource")
+    .Input("ids: int64")
+    .Input("splits: int64")
+    .Output("rows: float")
+    .SetShapeFn(Ranks({{"tables", 0}, {"ids", 1}, {"splits", 1}}, {1}));
+
+struct Read {
+  void Run(const Call& call) const {
+    WithBatch(call,
+              [&](const TableBatch& batch) { batch.Read(call.Output<float>(0, batch.floats())); });
+  }
+};
+MONOLITH_KERNEL(Read);
+
+// `counts`, `time` and `step` may be empty.
+REGISTER_OP("MonolithReadOrAdmit")
+    .Attr("N: int >= 1")
+    .Input("tables: N * resource")
+    .Input("ids: int64")
+    .Input("splits: int64")
+    .Input("counts: int32")
+    .Input("time: int64")
+    .Input("step: int64")
+    .Output("rows: float")
+    .SetShapeFn(Ranks(
+        {{"tables", 0}, {"ids", 1}, {"splits", 1}, {"counts", 1}, {"time", 1}, {"step", 1}}, {1}));
+
+struct ReadOrAdmit {
+  void Run(const Call& call) const {
+    WithBatch(call, [&](const TableBatch& batch) {
+      batch.ReadOrAdmit(call.Vector<int32_t>("counts"), Optional(call, "time"),
+                        Optional(call, "step"), call.Output<float>(0, batch.floats()));
+    });
+  }
+};
+MONOLITH_KERNEL(ReadOrAdmit);
+
+REGISTER_OP("MonolithUpdate")
+    .Attr("N: int >= 1")
+    .Input("tables: N * resource")
+    .Input("ids: int64")
+    .Input("splits: int64")
+    .Input("gradients: float")
+    .SetShapeFn(Ranks({{"tables", 0}, {"ids", 1}, {"splits", 1}, {"gradients", 1}}, {}));
+
+struct Update {
+  void Run(const Call& call) const {
+    WithBatch(call,
+              [&](const TableBatch& batch) { batch.Update(call.Vector<float>("gradients")); });
+  }
+};
+MONOLITH_KERNEL(Update);
+
+REGISTER_OP("MonolithExpire")
+    .Attr("N: int >= 1")
+    .Input("tables: N * resource")
+    .Input("now: int64")
+    .Output("removed: int64")
+    .SetShapeFn(Ranks({{"tables", 0}, {"now", 0}}, {0}));
+
+struct Expire {
+  void Run(const Call& call) const {
+    int64_t& removed = *call.Output<int64_t>(0) = 0;
+    for (Table* table : Tables(call)) removed += table->Expire(call.Scalar<int64_t>("now"));
+  }
+};
+MONOLITH_KERNEL(Expire);
+
+REGISTER_OP("MonolithSeal")
+    .Attr("N: int >= 1")
+    .Input("tables: N * resource")
+    .Input("oldest_cursor: int64")
+    .Output("cursor: int64")
+    .SetShapeFn(Ranks({{"tables", 0}, {"oldest_cursor", 0}}, {0}));
+
+struct Seal {
+  void Run(const Call& call) const {
+    const std::vector<Table*> tables = Tables(call);
+    *call.Output<int64_t>(0) = SealTogether(tables, call.Scalar<int64_t>("oldest_cursor"));
+  }
+};
+MONOLITH_KERNEL(Seal);
+
+REGISTER_OP("MonolithExport")
+    .Attr("N: int >= 1")
+    .Attr("with_slots: bool")
+    .Input("tables: N * resource")
+    .Input("first_slice: int32")
+    .Input("cursor: int64")
+    .Output("chunk: uint8")
+    .Output("next_slice: int32")
+    .SetShapeFn(Ranks({{"tables", 0}, {"first_slice", 0}, {"cursor", 0}}, {1, 0}));
+
+struct Export {
+  explicit Export(tf::OpKernelConstruction* c) : with_slots(Attribute<bool>(c, "with_slots")) {}
+
+  void Run(const Call& call) const {
+    const std::vector<Table*> tables = Tables(call);
+    std::string chunk;
+    *call.Output<int32_t>(1) = ExportChunk(tables, call.Scalar<int32_t>("first_slice"),
+                                           {call.Scalar<int64_t>("cursor"), with_slots}, chunk);
+    std::copy(chunk.begin(), chunk.end(), call.Output<char>(0, chunk.size()));
+  }
+
+  bool with_slots;
+};
+MONOLITH_KERNEL(Export);
+
+REGISTER_OP("MonolithImport")
+    .Attr("N: int >= 1")
+    .Input("tables: N * resource")
+    .Input("chunk: uint8")
+    .SetShapeFn(Ranks({{"tables", 0}, {"chunk", 1}}, {}));
+
+struct Import {
+  void Run(const Call& call) const {
+    const std::vector<Table*> tables = Tables(call);
+    const Span<const char> chunk = call.Vector<char>("chunk");
+    ImportChunk(tables, {chunk.data(), chunk.size()});
+  }
+};
+MONOLITH_KERNEL(Import);
+
+REGISTER_OP("MonolithStats")
+    .Attr("N: int >= 1")
+    .Input("tables: N * resource")
+    .Output("rows: int64")
+    .Output("bytes: int64")
+    .Output("refused_gradients: int64")
+    .SetShapeFn(Ranks({{"tables", 0}}, {1, 1, 1}));
+
+struct Stats {
+  void Run(const Call& call) const {
+    const std::vector<Table*> tables = Tables(call);
+    int64_t* rows = call.Output<int64_t>(0, tables.size());
+    int64_t* bytes = call.Output<int64_t>(1, tables.size());
+    int64_t* refused = call.Output<int64_t>(2, tables.size());
+    for (const Table* table : tables) {
+      const TableStats stats = table->Stats();
+      *rows++ = stats.rows, *bytes++ = stats.bytes, *refused++ = stats.refused_gradients;
+    }
+  }
+};
+MONOLITH_KERNEL(Stats);
+
+REGISTER_OP("MonolithSimd")
+    .Output("instructions: string")
+    .SetIsStateful()
+    .SetShapeFn(Ranks({}, {0}));
+
+struct Simd {
+  void Run(const Call& call) const { *call.Output<tf::tstring>(0) = NameOf(BestSimd()); }
+};
+MONOLITH_KERNEL(Simd);
+
+}  // namespace
+}  // namespace monolith
