@@ -1,0 +1,118 @@
+"""The one type that carries examples, from the reader to the scorer."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+_RAGGED = ("ids", "id_weights")
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    """Examples after their transforms. Ids lie example by example, so a slice copies nothing.
+
+                 user    genres
+    example 0    7       [1, 2]       ids     = [7, 1, 2, 8]
+    example 1    8       []           lengths = [[1, 2], [1, 0]]
+    """
+
+    ids: np.ndarray  # int64
+    id_weights: np.ndarray  # float32, one for each id; empty if no feature has weights
+    lengths: np.ndarray  # int32 [examples, sparse features]
+    dense: np.ndarray  # float32 [examples, dense features]
+    time: np.ndarray  # float64 [examples], seconds since 1970; 0 if the data has no time
+    weight: np.ndarray  # float32 [examples]
+    labels: np.ndarray  # float32 [examples, tasks]
+    label_mask: np.ndarray  # float32 [examples, tasks]; 0 where a task has no label
+    logit_offset: np.ndarray  # float32 [examples, tasks]; added to the logit in the loss
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, part: slice) -> "Batch":
+        start, stop, _ = part.indices(len(self))
+        return self._select(slice(start, stop), slice(self._starts[start], self._starts[stop]))
+
+    def take(self, examples: np.ndarray) -> "Batch":
+        sizes = np.diff(self._starts)[examples]
+        shifts = self._starts[examples] - (np.cumsum(sizes) - sizes)
+        return self._select(examples, np.repeat(shifts, sizes) + np.arange(sizes.sum()))
+
+    def padded(self, size: int) -> "Batch":
+        """Filled up with examples that have no ids and no weight."""
+        if len(self) == size:
+            return self
+        filler = {
+            name: np.zeros((0 if name in _RAGGED else size - len(self), *a.shape[1:]), a.dtype)
+            for name, a in self._arrays().items()
+        }
+        return Batch.concat([self, Batch(**filler)])
+
+    @staticmethod
+    def concat(batches: Sequence["Batch"]) -> "Batch":
+        if len(batches) == 1:
+            return batches[0]
+        return Batch(*(np.concatenate([getattr(b, name) for b in batches]) for name in _FIELDS))
+
+    def to_arrow(self) -> pa.RecordBatch:
+        """One row for each example, so that a database can sort them."""
+        columns = {}
+        for name, array in self._arrays().items():
+            flat = pa.array(array.ravel())
+            if name in _RAGGED:
+                starts = self._starts if len(array) else np.zeros_like(self._starts)
+                columns[name] = pa.LargeListArray.from_arrays(starts, flat)
+            elif array.ndim == 2:
+                starts = np.arange(len(self) + 1) * array.shape[1]
+                columns[name] = pa.LargeListArray.from_arrays(starts, flat)
+            else:
+                columns[name] = flat
+        return pa.record_batch(columns)
+
+    @staticmethod
+    def from_arrow(rows: pa.RecordBatch) -> "Batch":
+        def array(name: str) -> np.ndarray:
+            if name in ("time", "weight"):
+                return rows[name].to_numpy()
+            flat = rows[name].flatten().to_numpy()
+            return flat if name in _RAGGED else flat.reshape(len(rows), -1)
+
+        return Batch(*map(array, _FIELDS))
+
+    @functools.cached_property
+    def _starts(self) -> np.ndarray:
+        return np.concatenate([[0], np.cumsum(self.lengths.sum(axis=1))])
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {name: getattr(self, name) for name in _FIELDS}
+
+    def _select(self, examples: slice | np.ndarray, ids: slice | np.ndarray) -> "Batch":
+        return Batch(
+            *(
+                array if not len(array) else array[ids if name in _RAGGED else examples]
+                for name, array in self._arrays().items()
+            )
+        )
+
+
+_FIELDS = [field.name for field in dataclasses.fields(Batch)]
+
+
+def rebatch(batches: Iterable[Batch], size: int) -> Iterator[Batch]:
+    """The same examples, `size` at a time. The last batch may be short."""
+    parts: list[Batch] = []
+    missing = size
+    for batch in batches:
+        start = 0
+        while start < len(batch):
+            parts.append(batch[start : start + missing])
+            start += len(parts[-1])
+            missing -= len(parts[-1])
+            if not missing:
+                yield Batch.concat(parts)
+                parts, missing = [], size
+    if parts:
+        yield Batch.concat(parts)

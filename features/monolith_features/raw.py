@@ -1,0 +1,150 @@
+"""Raw columns of any type in four flat tensors, which is how every source meets the plan."""
+
+import enum
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import tensorflow as tf
+
+from monolith_ops.errors import InputError
+from monolith_ops.library import ops
+
+
+class Kind(enum.IntEnum):
+    """CellKind of ops/kernels/columns.h."""
+
+    TEXT, INTEGER, UNSIGNED, FLOAT32, FLOAT64 = range(5)
+
+
+class RawColumns(NamedTuple):
+    """Row r of column c has `cells[offsets[i]:offsets[i + 1]]`, where i = c * rows + r."""
+
+    cells: Any  # int64: a number's bits, or a piece of `text` as start << 32 | length
+    offsets: Any
+    text: Any
+    kinds: Any  # one for each column
+    rows: Any
+
+
+RAW_SPEC = RawColumns(
+    tf.TensorSpec([None], tf.int64),
+    tf.TensorSpec([None], tf.int32),
+    tf.TensorSpec([None], tf.uint8),
+    tf.TensorSpec([None], tf.int32),
+    tf.TensorSpec([], tf.int32),
+)
+
+_KIND_OF_DTYPE = {
+    tf.string: Kind.TEXT,
+    tf.int64: Kind.INTEGER,
+    tf.uint64: Kind.UNSIGNED,
+    tf.float32: Kind.FLOAT32,
+    tf.float64: Kind.FLOAT64,
+}
+
+
+def from_tensors(columns: Mapping[str, Any]) -> RawColumns:
+    """Each column has the shape [rows], or is a dense or ragged [rows, values]."""
+    values, row_splits = zip(*(_flatten(*item) for item in columns.items()), strict=True)
+    kinds = tf.constant([int(_KIND_OF_DTYPE[column.dtype]) for column in values])
+    cells, offsets, text = ops.monolith_pack_tensors(values, row_splits)
+    return RawColumns(cells, offsets, text, kinds, tf.size(row_splits[0]) - 1)
+
+
+def _flatten(name: str, column: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    if not isinstance(column, tf.RaggedTensor):
+        column = tf.convert_to_tensor(column)
+    if column.shape.rank not in (1, 2):
+        raise ValueError(f"input {name!r} must have rank 1 or 2, got the shape {column.shape}")
+    if isinstance(column, tf.RaggedTensor):
+        values, splits = column.flat_values, tf.cast(column.row_splits, tf.int64)
+    else:
+        shape = tf.shape(column, tf.int64)
+        values = tf.reshape(column, [-1])
+        splits = tf.range(shape[0] + 1) * tf.reduce_prod(shape[1:])
+    if values.dtype in _KIND_OF_DTYPE:
+        return values, splits
+    if values.dtype.is_integer or values.dtype.is_bool:
+        return tf.cast(values, tf.int64), splits
+    raise TypeError(
+        f"input {name!r} must be text, integers, float32 or float64, got {values.dtype}"
+    )
+
+
+def from_arrow(columns: Mapping[str, pa.Array]) -> RawColumns:
+    """Works on whole buffers: nothing here runs once for each row."""
+    rows = len(next(iter(columns.values())))
+    offsets = np.zeros(len(columns) * rows + 1, np.int32)
+    cells, texts, kinds = [], [np.empty(0, np.uint8)], []
+    cell_count = text_size = 0
+    for c, (name, column) in enumerate(columns.items()):
+        values, ends = _values_and_ends(name, column)
+        if values.type == pa.large_binary():
+            bounds = np.frombuffer(
+                values.buffers()[1], np.int64, len(values) + 1, 8 * values.offset
+            )
+            start, end = int(bounds[0]), int(bounds[-1])
+            cells.append((bounds[:-1] + (text_size - start)) << 32 | (bounds[1:] - bounds[:-1]))
+            texts.append(np.frombuffer(values.buffers()[2] or b"", np.uint8)[start:end])
+            text_size += end - start
+            kinds.append(Kind.TEXT)
+        else:
+            numbers = values.to_numpy()
+            kinds.append(_KIND_OF_DTYPE[tf.as_dtype(numbers.dtype)])
+            cells.append(
+                (numbers.astype(float) if numbers.itemsize == 4 else numbers).view(np.int64)
+            )
+        if max(cell_count + len(values), text_size) >= 2**31:
+            raise InputError(f"{rows} rows hold over 2 GiB, with the column {name!r}")
+        offsets[1 + c * rows : 1 + (c + 1) * rows] = ends + cell_count
+        cell_count += len(values)
+    return RawColumns(
+        np.concatenate(cells),
+        offsets,
+        np.concatenate(texts),
+        np.array(kinds, np.int32),
+        np.int32(rows),
+    )
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def _values_and_ends(name: str, column: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """The column's values without nulls, in one of five types, and where each row's end."""
+    if is_list(column.type):
+        lengths = pc.list_value_length(column)
+        ends = np.cumsum((lengths.fill_null(0) if lengths.null_count else lengths).to_numpy())
+        column = column.flatten()
+    else:
+        ends = np.arange(1, len(column) + 1)
+    values = _widened(name, column)
+    if values.null_count:
+        present = values.is_valid().to_numpy(zero_copy_only=False)
+        ends = np.concatenate([[0], np.cumsum(present)])[ends]
+        values = values.drop_null()
+    return values, ends
+
+
+def _widened(name: str, values: pa.Array) -> pa.Array:
+    kind = values.type
+    if pa.types.is_dictionary(kind):
+        return _widened(name, values.dictionary_decode())
+    if kind in (pa.int64(), pa.uint64(), pa.float32(), pa.float64()):
+        return values
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_null(kind):
+        return values.cast(pa.int64())
+    if pa.types.is_floating(kind):
+        return values.cast(pa.float32())
+    if pa.types.is_decimal(kind) or pa.types.is_temporal(kind):
+        values = values.cast(pa.string())
+    try:
+        return values.cast(pa.large_binary())
+    except pa.ArrowException:
+        raise InputError(
+            f"column {name!r} holds {kind}; a feature reads text, numbers or lists of them"
+        ) from None

@@ -1,0 +1,1 @@
+"""The parameter server: one shard, its snapshots and its delta sender."""

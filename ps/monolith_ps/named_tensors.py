@@ -1,0 +1,18 @@
+"""Dense weights as bytes, for snapshots and for sync: NumPy's .npz, never pickled."""
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+
+def encode(tensors: Mapping[str, Any]) -> bytes:
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, **tensors)
+    return buffer.getvalue()
+
+
+def decode(data: bytes) -> dict[str, np.ndarray]:
+    with np.load(io.BytesIO(data), allow_pickle=False) as tensors:
+        return dict(tensors)

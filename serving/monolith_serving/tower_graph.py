@@ -1,0 +1,33 @@
+"""A tower as a SavedModel that runs without the code that built it.
+
+The graph is `logits(pooled, dense, weights)`. It holds no weights, so one export serves for as
+long as the model trains. It is trusted code: load it only from a snapshot that the operator names.
+"""
+
+import io
+import tempfile
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+
+import tensorflow as tf
+
+TowerGraph = Callable[[tf.Tensor, tf.Tensor, list[tf.Tensor]], tf.Tensor]
+
+
+def export_tower(logits: TowerGraph) -> bytes:
+    module = tf.Module()
+    module.logits = logits
+    buffer = io.BytesIO()
+    with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(buffer, "w") as archive:
+        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        tf.saved_model.save(module, folder, signatures={}, options=options)
+        for path in sorted(Path(folder).rglob("*")):
+            archive.write(path, path.relative_to(folder), zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()
+
+
+def load_tower(exported: bytes) -> TowerGraph:
+    with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(io.BytesIO(exported)) as archive:
+        archive.extractall(folder)
+        return tf.saved_model.load(folder).logits
