@@ -1,0 +1,72 @@
+"""Online training for recommendation models, on collisionless embedding tables.
+
+The names in `__all__` are the public API. Each is imported on first use, so that a program which
+does not need TensorFlow does not wait for it.
+"""
+
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+from monolith_ops.startup import load_tensorflow as _load_tensorflow
+
+if TYPE_CHECKING:
+    from monolith import models
+    from monolith.data.label import Label
+    from monolith.data.source import Data
+    from monolith.embeddings import Embeddings
+    from monolith.prediction import predict
+    from monolith.training.backtest import backtest
+    from monolith.training.trainer import Trainer
+    from monolith_features.feature import Feature
+    from monolith_ops import initializers, optimizers
+    from monolith_ops.errors import InputError
+    from monolith_ops.hash_table import HashTable
+    from monolith_ops.table_spec import Segment, Table
+
+__all__ = [
+    "Data",
+    "Embeddings",
+    "Feature",
+    "HashTable",
+    "InputError",
+    "Label",
+    "Segment",
+    "Table",
+    "Trainer",
+    "backtest",
+    "initializers",
+    "models",
+    "optimizers",
+    "predict",
+]
+
+_SETTINGS = {
+    "Data": "monolith.data.source:Data",
+    "Feature": "monolith_features.feature:Feature",
+    "InputError": "monolith_ops.errors:InputError",
+    "Label": "monolith.data.label:Label",
+    "Segment": "monolith_ops.table_spec:Segment",
+    "Table": "monolith_ops.table_spec:Table",
+    "initializers": "monolith_ops.initializers",
+    "optimizers": "monolith_ops.optimizers",
+}
+_NEED_TENSORFLOW = {
+    "Embeddings": "monolith.embeddings:Embeddings",
+    "HashTable": "monolith_ops.hash_table:HashTable",
+    "Trainer": "monolith.training.trainer:Trainer",
+    "backtest": "monolith.training.backtest:backtest",
+    "models": "monolith.models",
+    "predict": "monolith.prediction:predict",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'monolith' has no attribute {name!r}")
+    if name in _NEED_TENSORFLOW:
+        _load_tensorflow()
+    return pkgutil.resolve_name((_SETTINGS | _NEED_TENSORFLOW)[name])
+
+
+def __dir__() -> list[str]:
+    return __all__

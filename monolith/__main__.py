@@ -1,0 +1,3 @@
+from monolith.cli.main import main
+
+main()

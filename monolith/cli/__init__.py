@@ -1,0 +1,1 @@
+"""The `monolith` command. Commands import TensorFlow only once they need it."""

@@ -1,0 +1,164 @@
+"""The commands and their flags."""
+
+import csv
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from monolith_ops.errors import InputError
+from monolith_ops.startup import load_tensorflow
+
+app = typer.Typer(
+    help="Online training for recommendation models, on collisionless embedding tables.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+JobFile = Annotated[str, typer.Argument(metavar="JOB", help="The job file.")]
+RunFolder = Annotated[str, typer.Argument(metavar="DIR", help="The folder that `train` wrote.")]
+DataPath = Annotated[
+    str | None, typer.Option(metavar="PATH", help="A file, folder, glob or URL, for data.path.")
+]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Changes a job key, like train.seed=1."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Prints the result as one JSON object.")]
+
+
+@app.command()
+def demo(as_json: AsJson = False) -> None:
+    """Runs the whole loop on simulated traffic."""
+    load_tensorflow()
+    from monolith.cli.demo import run_demo
+
+    run_demo(as_json)
+
+
+@app.command()
+def init(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A data file.")],
+    label: Annotated[str | None, typer.Option(metavar="COLUMN", help="What to predict.")] = None,
+) -> None:
+    """Prints a first job file for a data file."""
+    from monolith.job.draft import draft_job
+
+    sys.stdout.write(draft_job(file, label))
+
+
+@app.command()
+def train(
+    job_file: JobFile,
+    data: DataPath = None,
+    out: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DIR", help="Where to save, and go on from.", show_default="runs/NAME"
+        ),
+    ] = None,
+    assignments: Assignments = None,
+    profile: Annotated[bool, typer.Option("--profile", help="Shows where the time goes.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Trains a model. Run again, it goes on where it stopped and trains only new files."""
+    from monolith.cli import reports
+    from monolith.job.spec import load_job
+
+    job = load_job(job_file, data, assignments or ())
+    job.data.files()  # A wrong path need not wait for TensorFlow.
+    load_tensorflow()
+    from monolith.job.assembly import build_trainer
+    from monolith.training.interrupts import Interrupted
+
+    try:
+        result = build_trainer(job, job_file, out or str(Path("runs", job.name))).fit(job.data)
+    except Interrupted as stop:
+        print(f"Stopped by {stop}. The same command goes on from here.", file=sys.stderr)
+        raise typer.Exit(128 + stop.signal_number) from None
+    reports.show_fit(result, profile, as_json)
+
+
+@app.command()
+def backtest(
+    job_file: JobFile,
+    data: DataPath = None,
+    shards: Annotated[int, typer.Option(min=1, help="How many times serving is synced.")] = 10,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measures what online training would gain over a frozen model."""
+    from monolith.cli import reports
+    from monolith.job.spec import load_job
+
+    job = load_job(job_file, data, assignments or ())
+    job.data.files()
+    load_tensorflow()
+    from monolith.job.assembly import build_trainer
+    from monolith.training.backtest import backtest as run_backtest
+
+    reports.show_backtest(
+        run_backtest(build_trainer(job, job_file, None), job.data, shards), as_json
+    )
+
+
+@app.command()
+def predict(
+    directory: RunFolder,
+    data: Annotated[str, typer.Option(metavar="PATH", help="The rows to score.")],
+) -> None:
+    """Prints a score for each row, as CSV, in the file's order."""
+    from monolith_ps.files import Location
+    from monolith_ps.snapshot import Snapshot
+
+    snapshot = Snapshot.require(Location(directory))
+    load_tensorflow()
+    from monolith.prediction import load_scorer, stream_scores
+
+    tasks = snapshot.state["model"]["tasks"]
+    header = ["score", *(f"score_{task}" for task in tasks[1:])]
+    for number, scores in enumerate(
+        stream_scores(*load_scorer(snapshot), data, snapshot.state["data"])
+    ):
+        if not number:
+            csv.writer(sys.stdout, lineterminator="\n").writerow(header)
+        row = ",".join(["%.7g"] * len(tasks)) + "\n"
+        sys.stdout.write(row * len(scores) % tuple(scores.ravel().tolist()))
+
+
+@app.command()
+def inspect(
+    directory: RunFolder,
+    verify: Annotated[bool, typer.Option(help="Reads every part, to check it.")] = True,
+    as_json: AsJson = False,
+) -> None:
+    """Shows the latest snapshot: tables, rows, memory, step and position."""
+    from monolith.cli import reports
+    from monolith_ps.files import Location
+    from monolith_ps.snapshot import Snapshot
+
+    snapshot = Snapshot.require(Location(directory))
+    if verify:
+        snapshot.verify()
+    reports.show_snapshot(snapshot, as_json)
+
+
+def main() -> None:
+    log = logging.getLogger("monolith")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        app()
+    except InputError as error:
+        _fail(str(error), 2)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(status)

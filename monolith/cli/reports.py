@@ -1,0 +1,166 @@
+"""What the commands print."""
+
+import dataclasses
+import datetime
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich import filesize
+from rich.console import Console
+from rich.table import Table
+
+from monolith.data.position import Position
+from monolith_ps.snapshot import VERSION, Snapshot
+
+if TYPE_CHECKING:
+    from monolith.training.backtest import BacktestResult
+    from monolith.training.profile import Profile
+    from monolith.training.trainer import FitResult
+
+# Names come from users, and must not be read as markup.
+console = Console(markup=False, highlight=False, emoji=False)
+
+_GAIN_BAR_WIDTH = 18
+
+
+def say(text: str = "") -> None:
+    console.print(text, soft_wrap=True)
+
+
+def show_fit(result: "FitResult", with_profile: bool, as_json: bool) -> None:
+    fields = dataclasses.asdict(result)
+    if not with_profile:
+        del fields["profile"]
+    if as_json:
+        return print(json.dumps(fields))
+    if result.examples:
+        say(f"Trained {result.examples:,} examples at {result.examples_per_second:,.0f} a second.")
+    else:
+        say("Nothing new to train.")
+    scored = (
+        f"on {result.held_out:,} held out"
+        if result.held_out
+        else "each batch scored before it was trained"
+    )
+    for task, quality in result.tasks.items():
+        if quality.log_loss is not None:
+            say(f"{task}: AUC {_figure(quality.auc)}, log loss {quality.log_loss:.4f} ({scored})")
+    _show_tables(fields["tables"])
+    if refused := sum(table.refused_gradients for table in result.tables.values()):
+        say(f"{refused:,} row gradients were not finite, and were skipped.")
+    if with_profile and result.profile:
+        _show_profile(result.profile)
+    if result.snapshot:
+        say(f"Snapshot: {result.snapshot}")
+    return None
+
+
+def show_backtest(result: "BacktestResult", as_json: bool) -> None:
+    if as_json:
+        return print(json.dumps(dataclasses.asdict(result)))
+    gains = [(s.online_auc or 0) - (s.batch_auc or 0) for s in result.shards]
+    scale = _GAIN_BAR_WIDTH / max(*gains, 0.01)
+    _show(
+        ["shard", "examples", "synced", "frozen AUC", "online AUC", "gain"],
+        (
+            [
+                *(str(number), f"{shard.examples:,}", filesize.decimal(shard.synced_bytes)),
+                *(_figure(shard.batch_auc), _figure(shard.online_auc)),
+                f"{gain:+.4f} {'#' * round(gain * scale)}",
+            ]
+            for number, (shard, gain) in enumerate(zip(result.shards, gains, strict=True), start=1)
+        ),
+        last_is_left=True,
+    )
+    say(
+        f"After a batch stage of {result.batch_examples:,} examples: "
+        f"AUC {_figure(result.batch_auc)} frozen, {_figure(result.online_auc)} online."
+    )
+    return None
+
+
+def show_snapshot(snapshot: Snapshot, as_json: bool) -> None:
+    state = snapshot.state
+    model, position = state["model"], Position.model_validate(state["position"])
+    specs = model["schema"]["tables"]
+    tables = {name: stats | {"dim": specs[name]["dim"]} for name, stats in state["tables"].items()}
+    files = [
+        {
+            "paths": [file.path for file in group.files],
+            "finished": group.is_finished(epochs=1),
+            "stretches": [s.model_dump() for s in group.stretches],
+        }
+        for group in position.groups
+    ]
+    clock = state["clock"]["now"] or None
+    if as_json:
+        summary = {
+            "name": model["name"],
+            "snapshot": str(snapshot.folder),
+            "format_version": VERSION,
+        }
+        summary |= {"step": state["step"], "examples": state["examples"], "clock": clock}
+        return print(json.dumps(summary | {"tables": tables, "position": files}))
+    tower, tasks = model["tower"]["class"], ", ".join(model["tasks"])
+    say(f"{model['name']}: {tower} for {tasks}, in {snapshot.folder}")
+    when = (
+        f"; event time {datetime.datetime.fromtimestamp(clock, datetime.UTC):%F %T} UTC"
+        if clock
+        else ""
+    )
+    say(f"Step {state['step']:,}, after {state['examples']:,} examples{when}.")
+    _show_tables(tables)
+    for group in position.groups:
+        last = group.stretches[-1] if group.stretches else None
+        if last is None or group.is_finished(epochs=1):
+            progress = "finished" if last else "not begun"
+        else:
+            progress = (
+                f"trained up to example {last.stop if last.epoch else last.start + last.trained:,}"
+            )
+        others = f" and {len(group.files) - 1} more" if group.files[1:] else ""
+        say(f"{group.files[0].path}{others}: {progress}")
+    return None
+
+
+def _show_tables(tables: Mapping[str, Mapping[str, Any]]) -> None:
+    rows = ([name, f"{t['rows']:,}", filesize.decimal(t["bytes"])] for name, t in tables.items())
+    _show(["table", "rows", "memory"], rows)
+
+
+def _show_profile(profile: "Profile") -> None:
+    _show(
+        ["stage", "seconds", "ms a step"],
+        (
+            [
+                stage,
+                f"{seconds:.2f}",
+                "" if stage == "compile" else f"{1000 * seconds / profile.steps:.3f}",
+            ]
+            for stage, seconds in profile.seconds.items()
+        ),
+    )
+    calls = profile.op_calls
+    say(
+        f"Op calls: {calls['step']} a step, "
+        f"and {calls['transform']} a chunk for {calls['unfused']} transforms."
+    )
+    say(f"Dedup ratio: {profile.dedup_ratio:.2f} ids for each distinct one.")
+    say(f"The stage that limits: {profile.limit}.")
+
+
+def _show(header: Sequence[str], rows: Iterable[Sequence[str]], last_is_left: bool = False) -> None:
+    table = Table(box=None, header_style="bold")
+    for number, title in enumerate(header):
+        is_left = number == 0 or (last_is_left and number == len(header) - 1)
+        table.add_column(title, justify="left" if is_left else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    say()
+    console.print(table)
+    say()
+
+
+def _figure(auc: float | None) -> str:
+    return "n/a" if auc is None else f"{auc:.4f}"

@@ -1,0 +1,1 @@
+"""From files and frames to batches, in the order of training."""

@@ -1,0 +1,136 @@
+"""CSV, TSV and their kin. Every cell is read as text, so `0042` never becomes 42."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from monolith.data.chunk import CHUNK_BYTES, Chunk, find_columns, may_contain
+from monolith.data.formats.layout import STAND_IN, Layout, find_layout
+from monolith.data.formats.text import open_text, read_line
+from monolith.data.source import Data
+from monolith_ps.files import Location
+
+_HEAD_LINES = 50
+
+
+def names(file: Location, data: Data) -> Sequence[str]:
+    with open_text(file, data.encoding) as text:
+        return find_layout(_head(text), [], data).names
+
+
+def read(file: Location, wanted: Sequence[str], data: Data) -> Iterator[Chunk]:
+    with open_text(file, data.encoding) as text:
+        head = _head(text)
+        layout = find_layout(head, wanted, data)
+        columns = find_columns(wanted, layout.names)
+        line = layout.lines_before_rows + 1
+        for block in _blocks("".join(head[layout.lines_before_rows :]), text):
+            chunk, line = _parse(block, line, layout, columns)
+            yield chunk
+
+
+def _head(text: IO[str]) -> list[str]:
+    lines: list[str] = []
+    while (
+        len(lines) < _HEAD_LINES
+        and sum(map(len, lines)) < CHUNK_BYTES
+        and (line := read_line(text))
+    ):
+        lines.append(line)
+    return lines
+
+
+def _blocks(start: str, text: IO[str]) -> Iterator[str]:
+    """Whole lines. A block does not end within quotes, unless they stay open for as long again."""
+    while block := start + text.read(CHUNK_BYTES) + read_line(text):
+        start, parts, extra = "", [block], 0
+        is_open = '"' in block and block.count('"') % 2 == 1
+        while is_open and extra < CHUNK_BYTES and (line := read_line(text)):
+            parts.append(line)
+            extra += len(line)
+            is_open ^= line.count('"') % 2 == 1
+        block = "".join(parts)
+        yield block if block.endswith("\n") else block + "\n"
+
+
+def _parse(block: str, line: int, layout: Layout, wanted: dict[str, int]) -> tuple[Chunk, int]:
+    """The rows of a block that starts at `line`, and the line after it."""
+    separator, width = layout.separator, len(layout.names)
+    if len(separator.encode()) > 1:
+        block, separator = block.replace(separator, STAND_IN), STAND_IN
+    misshapen: list[pyarrow.csv.InvalidRow] = []
+    cells = _split(block.encode(), separator, width, misshapen)
+    if separator == STAND_IN:
+        cells = [pc.replace_substring(column, STAND_IN, layout.separator) for column in cells]
+
+    # A record takes one line, and another for each line break between quotes.
+    spans = np.ones(len(cells[0]) + len(misshapen), np.int64)
+    is_row = np.ones(len(spans), bool)
+    for record in misshapen:
+        is_row[record.number - 1] = False
+        spans[record.number - 1] += record.text.count("\n")
+    broken = [column for column in cells if may_contain(column, b"\n")] if '"' in block else []
+    for column in broken:
+        spans[is_row] += pc.count_substring(column, "\n").to_numpy()
+    lines = line + np.cumsum(spans) - spans
+
+    bad = {
+        int(lines[record.number - 1]): f"it has {record.actual_columns} cells instead of {width}"
+        for record in misshapen
+        if record.text.replace(separator, "").strip()
+    }
+    places = lines[is_row]
+    for column in broken:
+        for row in _rows_that_swallowed_others(column, layout.separator, width):
+            bad[int(places[row])] = "a quote is not closed, and takes in the rows after it"
+    columns = {name: cells[c] for name, c in wanted.items()}
+    if (blank := _blank_rows(cells)).any():
+        columns = {name: column.filter(~blank) for name, column in columns.items()}
+        places = places[~blank]
+    return Chunk(columns, places, bad=bad), line + int(spans.sum())
+
+
+def _split(block: bytes, separator: str, width: int, misshapen: list) -> list[pa.Array]:
+    def skip(record: pyarrow.csv.InvalidRow) -> str:
+        misshapen.append(record)
+        return "skip"
+
+    numbered = [str(c) for c in range(width)]
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(block),
+        pyarrow.csv.ReadOptions(
+            use_threads=False, block_size=len(block) + 1, column_names=numbered
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=skip,
+        ),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False, column_types=dict.fromkeys(numbered, pa.string())
+        ),
+    )
+    return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+
+
+def _rows_that_swallowed_others(column: pa.Array, separator: str, width: int) -> Iterator[int]:
+    """The parser is lenient with quotes, so look for whole rows among a cell's later lines."""
+    for row in np.flatnonzero(pc.match_substring(column, "\n").to_numpy(zero_copy_only=False)):
+        later_lines = re.findall(r"\n(.+)", column[row].as_py())
+        if any(line.count(separator) == width - 1 for line in later_lines):
+            yield int(row)
+
+
+def _blank_rows(cells: list[pa.Array]) -> np.ndarray:
+    blank = np.ones(len(cells[0]), bool)
+    for column in cells:
+        if not blank.any():
+            break
+        blank &= pc.binary_length(pc.ascii_trim_whitespace(column)).to_numpy() == 0
+    return blank

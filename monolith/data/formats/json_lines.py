@@ -1,0 +1,108 @@
+"""One JSON object a line. Numbers keep their spelling, so no id passes through a double."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from monolith.data.chunk import CHUNK_BYTES, Chunk, find_columns, folded
+from monolith.data.formats.text import open_text, read_line
+from monolith.data.source import Data
+from monolith_ops.errors import InputError
+from monolith_ps.files import Location
+
+_SAMPLE_LINES = 1000
+_DECODER = json.JSONDecoder(
+    parse_int=str, parse_float=str, parse_constant={"Infinity": "inf", "-Infinity": "-inf"}.get
+)
+
+
+def names(file: Location, data: Data, wanted: Sequence[str] = ()) -> Sequence[str]:
+    """A key may be absent from most lines, so this reads on until it has met all the `wanted`."""
+    keys: dict[str, None] = {}
+    missing, first_error = set(map(folded, wanted)), None
+    for line, _, record in _records(file, data):
+        if isinstance(record, str):
+            first_error = first_error or f"line {line}: {record}"
+            if line > _SAMPLE_LINES and not keys:
+                break
+        elif not record.keys() <= keys.keys():
+            keys |= dict.fromkeys(record)
+            missing -= set(map(folded, record))
+        if keys and line >= _SAMPLE_LINES and not missing:
+            break
+    if not keys:
+        raise InputError(first_error or "the file is empty")
+    return list(keys)
+
+
+def read(file: Location, wanted: Sequence[str], data: Data) -> Iterator[Chunk]:
+    present = names(file, data, wanted)
+    keys = {name: present[c] for name, c in find_columns(wanted, present).items()}
+    rows: dict[int, dict] = {}
+    bad: dict[int, str] = {}
+    held = 0
+    for line, size, record in _records(file, data):
+        if isinstance(record, str):
+            bad[line] = record
+        else:
+            rows[line] = record
+        held += size
+        if held >= CHUNK_BYTES:
+            yield _chunk(rows, keys, bad)
+            rows, bad, held = {}, {}, 0
+    yield _chunk(rows, keys, bad)
+
+
+def _records(file: Location, data: Data) -> Iterator[tuple[int, int, dict | str]]:
+    """Each line's number, its size, and its object or what is wrong with it."""
+    with open_text(file, data.encoding) as text:
+        for number, line in enumerate(iter(lambda: read_line(text), ""), start=1):
+            if line.isspace():
+                continue
+            try:
+                record = _DECODER.decode(line)
+                if not isinstance(record, dict):
+                    record = "it is not a JSON object; JSON Lines has one on each line"
+            except json.JSONDecodeError as error:
+                record = f"it is not a whole JSON object: {error.msg} at character {error.pos + 1}"
+            except RecursionError:
+                record = "it is nested too deeply"
+            yield number, len(line), record
+
+
+def _chunk(rows: dict[int, dict], keys: dict[str, str], bad: dict[int, str]) -> Chunk:
+    columns = {}
+    for name, key in keys.items():
+        values = [row.get(key) for row in rows.values()]
+        try:
+            has_lists = any(isinstance(value, list) for value in values)
+            lists = (
+                [v if isinstance(v, list | None) else [v] for v in values] if has_lists else None
+            )
+            columns[name] = pa.array(
+                lists or values, pa.list_(pa.string()) if lists else pa.string()
+            )
+        except (pa.ArrowException, UnicodeError):
+            cells = [_as_text(value) for value in values]
+            for line, cell in zip(rows, cells, strict=True):
+                if cell is None:
+                    bad.setdefault(
+                        line, f"column {name!r} must be a value or a flat list of values"
+                    )
+            if has_lists:
+                columns[name] = pa.array(cells, pa.list_(pa.string()))
+            else:
+                columns[name] = pa.array([cell[0] if cell else None for cell in cells], pa.string())
+    return Chunk(columns, np.fromiter(rows, np.int64), bad=bad)
+
+
+def _as_text(value: Any) -> list[bytes | None] | None:
+    """A cell as a list of texts, or None if it is nested."""
+    items = value if isinstance(value, list) else [value]
+    if any(isinstance(item, list | dict) for item in items):
+        return None
+    spelled = (str(int(item)) if isinstance(item, bool) else item for item in items)
+    return [item.encode(errors="backslashreplace") if item else None for item in spelled]

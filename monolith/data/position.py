@@ -1,0 +1,114 @@
+"""How far training has got in its files. A snapshot keeps it."""
+
+import logging
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import BaseModel
+
+from monolith_ops.errors import InputError
+from monolith_ps.files import Location
+
+_log = logging.getLogger("monolith")
+
+
+class FileRecord(BaseModel):
+    path: str
+    size: int
+    crc32: int
+    version: str  # While this stays the same, the file is not read again for its checksum.
+
+    @classmethod
+    def of(cls, file: Location) -> "FileRecord":
+        version, size, crc32 = file.version(), 0, 0
+        with file.open() as stream:
+            while block := stream.read(1 << 20):
+                size, crc32 = size + len(block), zlib.crc32(block, crc32)
+        return cls(path=str(file), size=size, crc32=crc32, version=version)
+
+    @property
+    def content(self) -> tuple[int, int]:
+        return self.size, self.crc32
+
+
+class Stretch(BaseModel):
+    """A range of a group's ordered examples, which is trained for some epochs."""
+
+    start: int
+    stop: int | None  # None: to the end.
+    epoch: int = 0
+    trained: int = 0  # Within that epoch.
+
+
+class FileGroup(BaseModel):
+    """The files that were new to one run. They are ordered as one, and cut into stretches: one,
+    or more if a part was held out at first."""
+
+    files: list[FileRecord] = []
+    order: dict[str, Any] = {}  # The settings that decide which example has which number.
+    stretches: list[Stretch] = []
+
+    @property
+    def covered(self) -> int | None:
+        return self.stretches[-1].stop if self.stretches else 0
+
+    def extend_to(self, stop: int | None) -> None:
+        if self.covered is not None and (stop is None or stop > self.covered):
+            self.stretches.append(Stretch(start=self.covered, stop=stop))
+
+    def is_finished(self, epochs: int) -> bool:
+        return self.covered is None and all(stretch.epoch >= epochs for stretch in self.stretches)
+
+
+class Position(BaseModel):
+    groups: list[FileGroup] = []
+
+    def work_left(
+        self, files: Sequence[Location], order: dict[str, Any], epochs: int
+    ) -> list[tuple[FileGroup, list[Location]]]:
+        """The unfinished groups among `files`, oldest first. New files become the last group."""
+        self.groups = [group for group in self.groups if group.stretches]
+        present = {str(file): file for file in files}
+        if new := self._new_records(present):
+            self.groups.append(FileGroup(files=new, order=order))
+        work = []
+        for group in self.groups:
+            if group.is_finished(epochs):
+                continue
+            if absent := [record.path for record in group.files if record.path not in present]:
+                _log.warning(
+                    "%s is not trained to its end, and is not among this run's data", absent[0]
+                )
+                continue
+            is_midway = any(stretch.trained for stretch in group.stretches)
+            for key in order if is_midway else ["data.time"]:
+                if group.order[key] != order[key]:
+                    raise InputError(
+                        f"{group.files[0].path} is partly trained with {key} = "
+                        f"{group.order[key]!r}, but the job has {order[key]!r}. "
+                        "Finish it as it was begun"
+                    )
+            group.order = order
+            work.append((group, [present[record.path] for record in group.files]))
+        return work
+
+    def _new_records(self, present: dict[str, Location]) -> list[FileRecord]:
+        known = {record.path: record for group in self.groups for record in group.files}
+        gone = {record.content: record for path, record in known.items() if path not in present}
+        new = []
+        for path, file in present.items():
+            before = known.get(path)
+            if before and before.version == file.version():
+                continue
+            now = FileRecord.of(file)
+            if before and before.content != now.content:
+                raise InputError(
+                    f"{path} has changed since it was trained. Put new rows in a new file, or "
+                    "start afresh with another --out"
+                )
+            if same := before or gone.pop(now.content, None):  # Touched, or moved.
+                same.path, same.version = path, now.version
+            else:
+                new.append(now)
+        return new

@@ -1,0 +1,77 @@
+"""Where examples come from, and how their files are to be read."""
+
+import codecs
+import os
+from dataclasses import KW_ONLY
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from monolith_ops.errors import InputError
+from monolith_ops.settings import Fraction, Name, settings
+from monolith_ps.files import Location
+
+
+@settings
+class Data:
+    """Training data, and the roles of its columns.
+
+    Args:
+        path: A file, folder, glob or URL; or an Arrow table, a pandas frame or a dict of columns.
+        time: The column of event times. Rows are trained in this order.
+        weight: The column of example weights.
+        columns: The names of all the columns, for delimited files that have no header.
+        format: Needed only where a file's name does not show it.
+        separator, decimal, time_format, encoding: Needed only where a message asks for them.
+        max_bad_share: The share of rows that may be unreadable. They are counted and skipped.
+
+    >>> data = Data("ratings.csv", time="timestamp")
+    """
+
+    path: Any = None
+    _: KW_ONLY
+    time: Name | None = None
+    weight: Name | None = None
+    columns: Annotated[tuple[Name, ...], Field(min_length=1)] | None = None
+    format: Literal["csv", "jsonl", "parquet", "tfrecord"] | None = None
+    separator: Name | None = None
+    decimal: Literal[".", ","] | None = None
+    time_format: Name | None = None
+    encoding: Name = "utf-8-sig"
+    max_bad_share: Fraction = 0.0
+
+    def __post_init__(self) -> None:
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise ValueError(f"there is no encoding named {self.encoding!r}") from None
+
+    @property
+    def is_in_memory(self) -> bool:
+        return not isinstance(self.path, str | os.PathLike | None)
+
+    def files(self) -> list[Location]:
+        """In the order of their names, without a folder's hidden files and `_SUCCESS` marks."""
+        if self.path is None:
+            raise InputError("there is no data: set data.path, or pass --data")
+        location = Location(self.path)
+        is_there = location.is_file() or location.is_folder()
+        files = _files_under([location] if is_there else _visible(location.matches()))
+        if not files:
+            raise InputError(f"{location}: {'holds no data files' if is_there else 'no such file'}")
+        return files
+
+
+def as_data(data: Any) -> Data:
+    return data if isinstance(data, Data) else Data(data)
+
+
+def _visible(locations: list[Location]) -> list[Location]:
+    return [location for location in locations if not location.name.startswith((".", "_"))]
+
+
+def _files_under(locations: list[Location]) -> list[Location]:
+    files = []
+    for location in locations:
+        files += _files_under(_visible(location.children())) if location.is_folder() else [location]
+    return files

@@ -1,0 +1,1 @@
+"""The job file: a thin skin over the Python API."""

@@ -1,0 +1,89 @@
+"""Makes the trainer that a job describes. This is the only place that imports a user's module."""
+
+import inspect
+import pkgutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from monolith.job.spec import BUILT_IN_MODELS, DenseOptimizer, Job
+from monolith.training.options import Options
+from monolith.training.trainer import Trainer
+from monolith_ops.errors import InputError, suggestion
+
+
+def build_trainer(job: Job, job_path: str, directory: str | None) -> Trainer:
+    """`module:function` is looked for beside the job file, then in the working directory."""
+    keras.utils.set_random_seed(job.train.seed)
+    wants_bfloat16 = has_bfloat16() if job.train.bfloat16 == "auto" else job.train.bfloat16
+    keras.config.set_dtype_policy("mixed_bfloat16" if wants_bfloat16 else "float32")
+    try:
+        tower, optimizer = _tower(job, job_path), _optimizer(job.train.optimizer)
+    except InputError as error:
+        raise InputError(f"{job_path}: {error}") from None
+    return Trainer(
+        job.features,
+        tower,
+        job.label or job.labels or {},
+        tables=job.tables,
+        optimizer=optimizer,
+        directory=directory,
+        name=job.name,
+        progress=True,
+        **{key: getattr(job.train, key) for key in vars(Options())},
+    )
+
+
+def has_bfloat16() -> bool:
+    """Without these instructions bfloat16 is emulated, and slower than float32."""
+    info = Path("/proc/cpuinfo")
+    return info.exists() and not {"avx512_bf16", "amx_bf16", "bf16"}.isdisjoint(
+        info.read_text().split()
+    )
+
+
+def _tower(job: Job, job_path: str) -> keras.Layer:
+    name, arguments = job.model.name, job.model.arguments
+    if name in BUILT_IN_MODELS:
+        model = pkgutil.resolve_name(BUILT_IN_MODELS[name])
+        return _call(
+            "model", model, arguments, tasks=len(job.labels or [job.label]), seed=job.train.seed
+        )
+    sys.path[:0] = [str(Path(job_path).absolute().parent), str(Path.cwd())]
+    try:
+        build = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"model.name: cannot import {name}: {error}") from None
+    tower = _call("model", build, arguments)
+    if not isinstance(tower, keras.Layer):
+        raise InputError(f"model.name: {name} must return a Keras model, got {tower!r}")
+    return tower
+
+
+def _optimizer(spec: DenseOptimizer | None) -> keras.Optimizer | None:
+    if spec is None:
+        return None
+    kinds = {
+        name.lower(): kind for name, kind in vars(keras.optimizers).items() if inspect.isclass(kind)
+    }
+    del kinds["optimizer"], kinds["lossscaleoptimizer"]
+    if spec.name.lower() not in kinds:
+        raise InputError(
+            f"train.optimizer: Keras has no {spec.name!r}; {suggestion(spec.name, kinds)}"
+        )
+    return _call("train.optimizer", kinds[spec.name.lower()], spec.arguments)
+
+
+def _call(section: str, build: Callable, arguments: dict[str, Any], **given: Any) -> Any:
+    parameters = inspect.signature(build).parameters.values()
+    known = [p.name for p in parameters if p.kind != p.VAR_KEYWORD and p.name not in given]
+    takes_any = inspect.isfunction(build) and any(p.kind == p.VAR_KEYWORD for p in parameters)
+    for key in () if takes_any else arguments.keys() - known:
+        raise InputError(f"unknown key {section}.{key}; {suggestion(key, known)}")
+    try:
+        return build(**arguments, **given)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{section}: {error}") from None

@@ -1,0 +1,185 @@
+"""The keys of a job file. Checking one needs no TensorFlow."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from monolith.data.label import Label
+from monolith.data.source import Data
+from monolith.job.document import Document, typed
+from monolith.training.options import Options
+from monolith_features.feature import Feature
+from monolith_features.schema import OTHER_TABLES, Schema
+from monolith_ops import initializers, optimizers
+from monolith_ops.errors import InputError, suggestion
+from monolith_ops.settings import Name, settings
+from monolith_ops.table_spec import Dim, Segment, Table
+
+BUILT_IN_MODELS = {"deepfm": "monolith.models:DeepFM"}
+
+
+def _or_just(key: str) -> BeforeValidator:
+    """Lets a section be written as the value of its main key."""
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value or {})
+
+
+_MAY_BE_EMPTY = BeforeValidator(lambda value: {} if value is None else value)
+
+
+class _Named(pydantic.BaseModel, extra="allow"):
+    """Something with a name, whose other keys are its arguments."""
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return typed(self.model_extra)
+
+
+class Model(_Named):
+    name: Name = "deepfm"
+    dim: Dim = 8
+
+    @pydantic.field_validator("name")
+    @classmethod
+    def _exists(cls, name: str) -> str:
+        if name not in BUILT_IN_MODELS and not re.fullmatch(r"[\w.]+:[\w.]+", name):
+            hint = suggestion(name, BUILT_IN_MODELS)
+            raise ValueError(f"{name!r} is neither built in nor module:function; {hint}")
+        return name
+
+
+class DenseOptimizer(_Named):
+    name: Name = "adam"
+
+
+@settings
+class Train(Options):
+    optimizer: Annotated[DenseOptimizer, _or_just("name")] | None = None
+    bfloat16: bool | Literal["auto"] = False
+
+
+def _served_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        raise ValueError(f"{name!r} may have only letters, digits, _, . and -")
+    return name
+
+
+@settings
+class Job:
+    name: Annotated[str, AfterValidator(_served_name)]
+    features: dict[Name, Annotated[Feature, _MAY_BE_EMPTY]]
+    label: Annotated[Label, _or_just("column")] | None = None
+    labels: dict[Name, Annotated[Label, _or_just("column")]] | None = None
+    data: Annotated[Data, _or_just("path")] = dataclasses.field(default_factory=Data)
+    tables: Annotated[dict[Name, Annotated[Table, _MAY_BE_EMPTY]], _MAY_BE_EMPTY] = Field({})
+    model: Annotated[Model, _or_just("name")] = Field(default_factory=Model)
+    train: Annotated[Train, _MAY_BE_EMPTY] = dataclasses.field(default_factory=Train)
+
+    def __post_init__(self) -> None:
+        if bool(self.label) == bool(self.labels):
+            raise ValueError("a job needs either `label` or `labels`")
+        if self.data.is_in_memory:
+            raise ValueError("data.path is one file, folder, glob or URL")
+        for name, table in Schema(self.features, self.tables).tables.items():
+            if table.ttl and not self.data.time:
+                raise ValueError(
+                    f"table {name!r} has a ttl, which needs event times: set data.time"
+                )
+
+
+def load_job(path: str, data: str | None = None, assignments: Sequence[str] = ()) -> Job:
+    """A relative data.path starts at the job file; `data` and `assignments` come from the shell."""
+    document = Document(path)
+    content = document.content
+    if isinstance(content.get("data"), str):
+        content["data"] = {"path": content["data"]}
+    written = content["data"].get("path") if isinstance(content.get("data"), dict) else None
+    if isinstance(written, str) and "://" not in written:
+        content["data"]["path"] = str(Path(path).parent / Path(written).expanduser())
+    for assignment in assignments:
+        document.set(assignment)
+    content.setdefault("name", re.sub(r"[^\w.-]|^\W", "_", Path(path).stem))
+    _fill_in_tables(content)
+    try:
+        job = pydantic.TypeAdapter(Job).validate_python(content)
+    except pydantic.ValidationError as error:
+        # An unknown key is often a misspelt one, and explains why another is missing.
+        first = min(error.errors(), key=lambda e: e["type"] != "unexpected_keyword_argument")
+        raise InputError(_explain(first, document)) from None
+    return dataclasses.replace(job, data=dataclasses.replace(job.data, path=data)) if data else job
+
+
+def _fill_in_tables(content: dict[str, Any]) -> None:
+    """A table's keys default to those under "*", and these to what the model wants."""
+    model, tables = content.get("model") or {}, content.get("tables") or {}
+    model = {"name": model} if isinstance(model, str) else model
+    if not isinstance(model, dict) or not isinstance(tables, dict):
+        return
+    if not all(isinstance(table, dict | None) for table in tables.values()):
+        return
+    defaults: dict[str, Any] = {"dim": model.get("dim", Model().dim)}
+    if model.get("name", "deepfm") == "deepfm":
+        defaults["segments"] = {"linear": {"dim": 1}}
+    defaults |= tables.get(OTHER_TABLES) or {}
+    content["tables"] = {
+        name: defaults | (tables.get(name) or {}) for name in [*tables, OTHER_TABLES]
+    }
+    for table in content["tables"].values():
+        if isinstance(table.get("optimizer"), str):
+            table["optimizer"] = {"name": table["optimizer"]}
+
+
+def _explain(error: Any, document: Document) -> str:
+    written, section = [], document.content
+    for key in error["loc"]:  # Which also has the names of the types that pydantic tried.
+        if isinstance(section, dict | list) and key in (
+            section if isinstance(section, dict) else range(len(section))
+        ):
+            written.append(key)
+            section = section[key]
+    dotted, value = ".".join(map(str, written)), error["input"]
+    if error["type"] == "unexpected_keyword_argument":
+        cause = f"unknown key {dotted}; {suggestion(str(written[-1]), _keys_beside(error['loc']))}"
+    elif error["type"] == "missing":
+        cause = f"{dotted or 'a job'} needs the key `{error['loc'][-1]}`"
+    else:
+        cause = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        if error["type"] in ("dataclass_type", "model_type", "dict_type"):
+            cause = "it should be keys with values, like {key: value}"
+        if error["type"] == "union_tag_invalid":
+            cause = f"its name should be one of {error['ctx']['expected_tags']}"
+        if error["type"] == "union_tag_not_found":
+            cause = "it needs a `name`"
+        got = (
+            f", got {value!r}"
+            if isinstance(value, str | None) and error["type"] != "value_error"
+            else ""
+        )
+        cause = f"{dotted}: {cause}{got}" if dotted else cause
+    return f"{document.place(tuple(written))}: {cause}"
+
+
+def _keys_beside(location: tuple) -> list[str]:
+    *parents, _ = location
+    rules = {
+        (kind, rule.name): rule
+        for kind, module in (("optimizer", optimizers), ("initializer", initializers))
+        for rule in map(vars(module).get, module.__all__)
+        if rule
+    }
+    sections = {
+        "features": Feature,
+        "tables": Table,
+        "label": Label,
+        "labels": Label,
+        "data": Data,
+        "train": Train,
+    }
+    owner: Any = sections[parents[0]] if parents else Job
+    if parents[2:3] == ["segments"]:
+        owner = Segment
+    return [field.name for field in dataclasses.fields(rules.get(tuple(parents[-2:]), owner))]

@@ -1,0 +1,96 @@
+"""Tells the user how training is going: a progress bar, and TensorBoard summaries."""
+
+import time
+from typing import Self
+
+import tensorflow as tf
+from rich import progress
+from rich.console import Console
+
+from monolith.training.learner import Learner
+from monolith.training.metrics import Metrics
+from monolith_ps.files import Location
+
+_BAR_SECONDS = 0.25
+_SUMMARY_SECONDS = 2
+# Where standard error is no terminal, a line takes the bar's place this often.
+_LINE_SECONDS = 10
+
+
+class Reporter:
+    def __init__(self, learner: Learner, show_bar: bool, directory: Location | None):
+        self._learner = learner
+        self._console = Console(stderr=True, quiet=not show_bar, markup=False, highlight=False)
+        self._bar = progress.Progress(
+            progress.TextColumn("{task.description}"),
+            progress.BarColumn(bar_width=16),
+            progress.TextColumn("{task.fields[figures]}"),
+            progress.TimeRemainingColumn(),
+            console=self._console,
+            transient=True,
+            auto_refresh=False,
+            disable=not (show_bar and self._console.is_terminal),
+        )
+        self._task = self._bar.add_task("", figures="", total=None)
+        self._logs = str(directory / "tensorboard") if directory and directory.is_local else None
+        self._writer: tf.summary.SummaryWriter | None = None
+        self._last = dict.fromkeys(
+            (_BAR_SECONDS, _SUMMARY_SECONDS, _LINE_SECONDS), time.monotonic()
+        )
+        self._activity = ""
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.stop()
+        if self._writer:
+            self._writer.close()
+
+    def begin(self, activity: str, total: int | None = None) -> None:
+        self._activity, self._started = activity, time.monotonic()
+        self._bar.remove_task(self._task)
+        self._task = self._bar.add_task(activity, figures="", total=total)
+
+    def update(self, examples: int, metrics: Metrics | None = None) -> None:
+        """`examples` counts from `begin`."""
+        if not self._is_due(_BAR_SECONDS):
+            return
+        figures = f"{examples:,}  {examples / (time.monotonic() - self._started):,.0f}/s"
+        if metrics and (quality := metrics.first()).auc is not None:
+            figures += f"  loss {quality.log_loss:.4f}  AUC {quality.auc:.4f}"
+        self._bar.update(self._task, completed=examples, figures=figures, refresh=True)
+        if not self._console.is_terminal and self._is_due(_LINE_SECONDS):
+            self._console.print(f"{self._activity}  {figures}", soft_wrap=True)
+
+    def summarize(self, prefix: str, metrics: Metrics, only_if_due: bool = False) -> None:
+        if not self._logs or (only_if_due and not self._is_due(_SUMMARY_SECONDS)):
+            return
+        scalars = {
+            f"{prefix}/{task}/{name}": value
+            for task, quality in metrics.by_task().items()
+            for name, value in vars(quality).items()
+            if value is not None
+        }
+        stats = self._learner.shard.tables.stats().values()
+        scalars["tables/rows"] = sum(table.rows for table in stats)
+        scalars["tables/bytes"] = sum(table.bytes for table in stats)
+        try:
+            self._writer = self._writer or tf.summary.create_file_writer(self._logs)
+            with self._writer.as_default(self._learner.state.step):
+                for name, value in scalars.items():
+                    tf.summary.scalar(name, value)
+            self._writer.flush()
+        except tf.errors.OpError as error:  # A full disk, say: no reason to lose the training.
+            self._console.print(
+                f"{self._logs}: summaries stop here: {error.message}", soft_wrap=True
+            )
+            self._logs = self._writer = None
+
+    def _is_due(self, seconds: float) -> bool:
+        now = time.monotonic()
+        is_due = now - self._last[seconds] >= seconds
+        if is_due:
+            self._last[seconds] = now
+        return is_due

@@ -1,0 +1,119 @@
+"""One call of `fit` or `backtest`: what feeds a learner, watches it and saves it meanwhile."""
+
+import contextlib
+import dataclasses
+import logging
+import time
+from collections.abc import Iterable, Iterator, Sequence
+
+from monolith.data.examples import ExampleReader
+from monolith.data.ordering import OrderedExamples, shuffled, window
+from monolith.data.pipeline import Pipeline
+from monolith.data.position import Stretch
+from monolith.data.source import Data
+from monolith.training.interrupts import Interrupts
+from monolith.training.learner import Learner
+from monolith.training.metrics import Metrics
+from monolith.training.options import Options
+from monolith.training.profile import Profiler
+from monolith.training.reporting import Reporter
+from monolith_features.batch import Batch, rebatch
+from monolith_ops.settings import to_plain
+from monolith_ps.files import Location
+from monolith_serving.scorer import SCORING_BATCH, Scorer
+
+_log = logging.getLogger("monolith")
+
+
+class Session(contextlib.ExitStack):
+    def __init__(
+        self,
+        learner: Learner,
+        data: Data,
+        options: Options,
+        directory: Location | None,
+        progress: bool,
+    ):
+        super().__init__()
+        learner.use_data(to_plain(dataclasses.replace(data, path=None)))
+        self.examples = self.bad_rows = 0
+        self.snapshot: Location | None = None
+        self.first_epoch = Metrics(list(learner.tasks))
+        self.profiler = Profiler()
+        self.interrupts = self.enter_context(Interrupts())
+        self.reporter = self.enter_context(Reporter(learner, progress, directory))
+        self.pipeline = self.enter_context(Pipeline(options.pipeline_depth))
+        self._learner = learner
+        self._data = data
+        self._options = options
+        self._directory = directory
+        self._saved_step, self._saved_at = learner.state.step, time.monotonic()
+
+    @contextlib.contextmanager
+    def open(self, files: Sequence[Location], must_count: bool) -> Iterator[OrderedExamples]:
+        learner = self._learner
+        reader = ExampleReader(self._data, files, learner.plan, learner.tasks, self.pipeline)
+        self.reporter.begin("reading")
+        with OrderedExamples(reader, must_count, self.reporter.update) as examples:
+            yield examples
+        if (count := reader.count).bad:
+            self.bad_rows += count.bad
+            _log.warning("skipped %s bad rows. The first is %s", f"{count.bad:,}", count.first_bad)
+
+    def train_epochs(self, examples: OrderedExamples, stretch: Stretch) -> None:
+        """Goes on from where `stretch` says, and keeps it up to date."""
+        options = self._options
+        while stretch.epoch < options.epochs:
+            end = examples.size if stretch.stop is None else stretch.stop
+            epoch = f" epoch {stretch.epoch + 1}/{options.epochs}" if options.epochs > 1 else ""
+            self.reporter.begin(f"training{epoch}", end and end - stretch.start - stretch.trained)
+            # Later epochs have seen their examples before, so their scores say little.
+            metrics = Metrics(list(self._learner.tasks)) if stretch.epoch else self.first_epoch
+            self.train(self._rest_of_epoch(examples, stretch), metrics, stretch)
+            with self.interrupts.held():
+                stretch.epoch, stretch.trained = stretch.epoch + 1, 0
+
+    def train(
+        self,
+        batches: Iterable[Batch],
+        metrics: Metrics | None = None,
+        stretch: Stretch | None = None,
+    ) -> None:
+        learner, before = self._learner, self.examples
+        sized = rebatch(batches, self._options.batch_size)
+        for prepared in self.pipeline.map("dedup", learner.step.prepare, sized):
+            started, will_compile = time.perf_counter(), not learner.step.is_compiled
+            with self.interrupts.held():
+                logits, seconds = learner.learn(prepared)
+                if stretch:
+                    stretch.trained += len(logits)
+            self.examples += len(logits)
+            self.profiler.add(prepared, seconds, will_compile * (time.perf_counter() - started))
+            if metrics:
+                metrics.add(prepared.batch, logits)
+                self.reporter.update(self.examples - before, metrics)
+                self.reporter.summarize("train", metrics, only_if_due=True)
+            if time.monotonic() - self._saved_at >= self._options.snapshot_every:
+                self.save()
+
+    def score(self, scorer: Scorer, batches: Iterable[Batch], *into: Metrics) -> None:
+        for batch in rebatch(batches, SCORING_BATCH):
+            logits = scorer.logits(batch)
+            for metrics in into:
+                metrics.add(batch, logits)
+
+    def save(self) -> None:
+        """Unless there is nothing new, or nowhere to save to."""
+        if not self._directory or self._learner.state.step == self._saved_step:
+            return
+        with self.interrupts.held():
+            self.snapshot = self._learner.save(self._directory, self._options.keep_snapshots)
+            self._saved_step, self._saved_at = self._learner.state.step, time.monotonic()
+
+    def _rest_of_epoch(self, examples: OrderedExamples, stretch: Stretch) -> Iterator[Batch]:
+        buffer = self._options.shuffle
+        if not buffer:
+            return examples.between(stretch.start + stretch.trained, stretch.stop)
+        run, within = divmod(stretch.trained, buffer)
+        batches = examples.between(stretch.start + run * buffer, stretch.stop)
+        return window(shuffled(batches, buffer, [self._options.seed, stretch.epoch], run), within)

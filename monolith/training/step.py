@@ -1,0 +1,120 @@
+"""The one training step: pull rows, pool, run the tower, push gradients."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from monolith.training.tower import Tower
+from monolith_features.batch import Batch
+from monolith_features.pooling import LOOKUP_SPEC, Lookup, Pooling
+from monolith_ps.store import Store
+
+PHASES = ("pull", "pool", "tower", "unpool", "push")
+
+
+class Targets(NamedTuple):
+    """Each is [examples, tasks]."""
+
+    labels: Any
+    weights: Any
+    logit_offsets: Any
+
+
+class Prepared(NamedTuple):
+    """All that a step needs and that does not depend on the model, so it can be made ahead."""
+
+    batch: Batch
+    lookup: Lookup
+    dense: tf.Tensor
+    targets: Targets
+
+
+class TrainingStep:
+    """Every batch is padded to one size with examples of no weight, so XLA compiles once."""
+
+    def __init__(self, pooling: Pooling, tower: Tower, store: Store, batch_size: int, xla: bool):
+        self._pooling = pooling
+        self._tower = tower
+        self._store = store
+        self._batch_size = batch_size
+        self.tower_gradients = tf.function(self._tower_gradients, jit_compile=xla)
+        self._graph: Any = None
+
+    def prepare(self, batch: Batch) -> Prepared:
+        full = batch.padded(self._batch_size)
+        targets = full.labels, full.label_mask * full.weight[:, None], full.logit_offset
+        return Prepared(
+            batch,
+            self._pooling.dedup(full.ids, full.id_weights, full.lengths),
+            tf.constant(full.dense),
+            Targets._make(map(tf.constant, targets)),
+        )
+
+    def run(self, prepared: Prepared, time: int | None, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the logits from before the update, and the seconds of each of the PHASES."""
+        batch, *tensors = prepared
+        moment = tf.constant(np.array([len(batch), step] + ([] if time is None else [time])))
+        if self._graph is None:
+            step_function = tf.function(self._step, autograph=False)
+            any_moment = tf.TensorSpec([None], tf.int64)
+            self._graph = step_function.get_concrete_function(LOOKUP_SPEC, *tensors[1:], any_moment)
+        logits, stamps = self._graph(*tensors, moment)
+        return logits.numpy()[: len(batch)], np.diff(stamps.numpy())
+
+    @property
+    def is_compiled(self) -> bool:
+        return self._graph is not None
+
+    @functools.cached_property
+    def op_calls(self) -> int:
+        """Calls of Monolith's own ops in a step that has run."""
+        return sum(op.type.startswith("Monolith") for op in self._graph.graph.get_operations())
+
+    def _step(
+        self, lookup: Lookup, dense: tf.Tensor, targets: Targets, moment: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        examples, step, time = tf.split(moment, [1, 1, -1])
+        stamps = [tf.timestamp()]
+
+        def timed(phase: Any, *inputs: Any) -> Any:
+            graph = tf.compat.v1.get_default_graph()
+            first = len(graph.get_operations())
+            with tf.control_dependencies(stamps[-1:]):
+                result = phase(*inputs)
+            with tf.control_dependencies(graph.get_operations()[first:]):
+                stamps.append(tf.timestamp())
+            return result
+
+        rows = timed(self._store.pull, lookup.ids, lookup.splits, lookup.counts, time, step)
+        pooled = timed(self._pooling.forward, rows, lookup)
+        pooled = tf.ensure_shape(pooled, [self._batch_size, None])
+        logits, pooled_gradients, dense_gradients = timed(
+            self.tower_gradients, pooled, dense, targets, examples
+        )
+        row_gradients = timed(self._pooling.backward, pooled_gradients, lookup)
+        timed(self._store.push, lookup.ids, lookup.splits, row_gradients, dense_gradients)
+        return logits, tf.stack(stamps)
+
+    def _tower_gradients(
+        self, pooled: tf.Tensor, dense: tf.Tensor, targets: Targets, examples: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor, list[tf.Tensor]]:
+        """Rows get the gradient of the summed loss, since each is in few examples and a mean would
+        starve it. Dense weights get that of the mean, which Keras optimizers are tuned for."""
+        model, count = self._tower.model, tf.cast(examples[0], tf.float32)
+        with tf.GradientTape() as tape:
+            tape.watch(pooled)
+            logits = self._tower.logits(pooled, dense, training=True)
+            losses = tf.nn.sigmoid_cross_entropy_with_logits(
+                targets.labels, logits + targets.logit_offsets
+            )
+            penalty = sum(tf.cast(tf.reduce_sum(loss), tf.float32) for loss in model.losses)
+            summed = tf.reduce_sum(losses * targets.weights) + penalty * count
+        sources = [pooled, *(variable.value for variable in model.trainable_variables)]
+        for_pooled, *for_dense = tape.gradient(summed, sources, unconnected_gradients="zero")
+        return (
+            logits,
+            for_pooled,
+            [tf.convert_to_tensor(gradient) / count for gradient in for_dense],
+        )

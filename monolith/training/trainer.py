@@ -1,0 +1,184 @@
+"""Trains a model on files or frames."""
+
+import contextlib
+import dataclasses
+import logging
+import os
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import numpy as np
+
+from monolith.data.label import Labels, as_tasks
+from monolith.data.position import FileGroup
+from monolith.data.source import Data, as_data
+from monolith.prediction import score_rows
+from monolith.training.interrupts import Interrupted
+from monolith.training.learner import Learner
+from monolith.training.metrics import Metrics, Quality
+from monolith.training.options import Options
+from monolith.training.profile import Profile
+from monolith.training.session import Session
+from monolith_features.feature import Feature
+from monolith_features.schema import Schema, Tables
+from monolith_ops.table_set import TableStats
+from monolith_ps.files import Location
+from monolith_ps.snapshot import Snapshot
+
+_log = logging.getLogger("monolith")
+
+
+@dataclasses.dataclass(frozen=True)
+class FitResult:
+    """`auc` and `log_loss` are the first task's. They are of the holdout if there is one, and
+    otherwise of the first epoch's batches, each scored before it was trained."""
+
+    examples: int
+    examples_per_second: float
+    auc: float | None
+    log_loss: float | None
+    tasks: dict[str, Quality]
+    held_out: int
+    bad_rows: int
+    step: int
+    tables: dict[str, TableStats]
+    snapshot: str | None
+    profile: Profile | None
+
+
+class Trainer:
+    """Trains embedding tables and a Keras tower together.
+
+    Args:
+        features: By name.
+        tower: Any Keras 3 model from a dict of pooled features to logits.
+        label: A `Label` or a column's name; or several of them, by task.
+        tables: One `Table` for all, or some by name, where "*" stands for the others.
+        optimizer: A Keras optimizer for the tower.
+        directory: Where snapshots and summaries go. Training goes on from a snapshot there.
+        name: The name that the model is served under.
+        progress: Shows a progress bar on standard error.
+        options: `batch_size`, `holdout`, `seed` and the other keys of a job's `train:`.
+
+    >>> import monolith
+    >>> tower = monolith.models.DeepFM()
+    >>> trainer = Trainer({"user": monolith.Feature()}, tower, "click", tables=tower.table())
+    >>> trainer.fit({"user": ["ann", "bo", "ann"], "click": [1, 0, 1]}).tables["user"].rows
+    2
+    """
+
+    def __init__(
+        self,
+        features: Mapping[str, Feature],
+        tower: keras.Layer,
+        label: Labels,
+        *,
+        tables: Tables = None,
+        optimizer: keras.Optimizer | None = None,
+        directory: str | os.PathLike | None = None,
+        name: str = "model",
+        progress: bool = False,
+        **options: Any,
+    ):
+        self._options = Options(**options)
+        self._directory = None if directory is None else Location(directory)
+        self._progress = progress
+        self._learner = Learner(
+            name,
+            Schema(features, tables),
+            tower,
+            as_tasks(label),
+            optimizer or default_optimizer(),
+            self._options,
+        )
+        self._snapshot: Location | None = None
+        self._catch_up()
+
+    def fit(self, data: Any) -> FitResult:
+        """Trains on a `Data`, or on anything that `Data` takes as its path.
+
+        Files that were trained before are skipped; a table in memory is always trained. Ctrl-C and
+        SIGTERM save a snapshot, and then raise KeyboardInterrupt.
+        """
+        data = as_data(data)
+        with self._directory.exclusive() if self._directory else contextlib.nullcontext():
+            self._catch_up()
+            with Session(
+                self._learner, data, self._options, self._directory, self._progress
+            ) as session:
+                try:
+                    return self._fit(session, data)
+                except Interrupted:
+                    session.save()
+                    if session.snapshot:
+                        _log.info("saved %s", session.snapshot)
+                    raise
+                finally:
+                    self._snapshot = session.snapshot or self._snapshot
+
+    def predict(self, data: Any) -> np.ndarray:
+        """A probability for each row, in the data's order: [rows], or [rows, tasks] for several."""
+        learner = self._learner
+        return score_rows(learner.scorer, learner.plan, data, learner.state.data)
+
+    def _catch_up(self) -> None:
+        """Loads the latest snapshot, unless this trainer last saved or loaded that one."""
+        latest = self._directory and Snapshot.latest(self._directory)
+        if latest and str(latest.folder) != str(self._snapshot):
+            self._learner.restore(latest)
+            self._snapshot = latest.folder
+            _log.info(
+                "going on from %s, at step %s", latest.folder, f"{self._learner.state.step:,}"
+            )
+
+    def _fit(self, session: Session, data: Data) -> FitResult:
+        learner, options = self._learner, self._options
+        started, seconds = time.monotonic(), 0.0
+        metrics, held_out = session.first_epoch, 0
+        work = self._work_left(data)
+        for group, files in work:
+            holdout = options.holdout if group is work[-1][0] else 0
+            with session.open(files, must_count=bool(holdout) or options.epochs > 1) as examples:
+                size = examples.size or 0
+                cut = size - round(size * holdout)
+                group.extend_to(cut if cut < size else None)
+                for stretch in group.stretches:
+                    session.train_epochs(examples, stretch)
+                seconds = time.monotonic() - started
+                session.reporter.summarize("train", metrics)
+                session.save()
+                if holdout and group.covered is not None:
+                    session.reporter.begin("scoring the holdout")
+                    metrics, held_out = Metrics(list(learner.tasks)), size - group.covered
+                    session.score(learner.scorer, examples.between(group.covered), metrics)
+                    session.reporter.summarize("holdout", metrics)
+        snapshot = session.snapshot or self._snapshot
+        return FitResult(
+            examples=session.examples,
+            examples_per_second=session.examples / seconds if seconds else 0.0,
+            **vars(metrics.first()),
+            tasks=metrics.by_task(),
+            held_out=held_out,
+            bad_rows=session.bad_rows,
+            step=learner.state.step,
+            tables=learner.shard.tables.stats(),
+            snapshot=str(snapshot) if snapshot else None,
+            profile=session.profiler.result(learner, session.pipeline),
+        )
+
+    def _work_left(self, data: Data) -> list[tuple[FileGroup, list[Location]]]:
+        if data.is_in_memory:
+            return [(FileGroup(), [])]
+        options = self._options
+        order = {
+            "data.time": data.time,
+            "train.shuffle": options.shuffle,
+            "train.seed": options.seed if options.shuffle else None,
+        }
+        return self._learner.state.position.work_left(data.files(), order, options.epochs)
+
+
+def default_optimizer() -> keras.Optimizer:
+    return keras.optimizers.Adam(0.001)
