@@ -1,0 +1,80 @@
+"""python -m benchmarks [WORKLOAD ...]"""
+
+import argparse
+import tempfile
+
+from benchmarks.contest import Contender, hold, show
+from benchmarks.workloads import criteo
+
+
+def table() -> None:
+    contenders = {
+        "Monolith": Contender("ours.table:rounds"),
+        "TFRA cuckoo": Contender("peers.tfra:table_rounds", environment="tfra"),
+        "DenseHashTable": Contender("peers.dense_hash_table:rounds"),
+        "Hashing trick (collides)": Contender("peers.hashing_trick:table_rounds"),
+        "FBGEMM (collides)": Contender("peers.fbgemm:table_rounds", environment="fbgemm"),
+    }
+    show("Table", hold(contenders, rounds=5))
+
+
+def patterns() -> None:
+    kinds = {"Random ids": "random", "Same low 32 bits": "low", "Same high 32 bits": "high"}
+    contenders = {name: Contender("ours.table:rounds", {"shared": k}) for name, k in kinds.items()}
+    show("Table, by the pattern of ids", hold(contenders, rounds=7))
+
+
+def step() -> None:
+    contenders = {
+        "Monolith": Contender("ours.step:rounds"),
+        "The tower alone": Contender("ours.step:tower_rounds"),
+        "TFRA cuckoo": Contender("peers.tfra:step_rounds", environment="tfra"),
+        "Hashing trick (collides)": Contender("peers.hashing_trick:step_rounds"),
+        "FBGEMM (collides)": Contender("peers.fbgemm:step_rounds", environment="fbgemm"),
+    }
+    show("Step", hold(contenders, rounds=9))
+
+
+def wide() -> None:
+    contenders = {
+        "Monolith": Contender("ours.wide:rounds"),
+        **{
+            f"without {part}": Contender("ours.wide:rounds", {"without": part})
+            for part in ("fusion", "dedup", "pooling kernels", "pipeline")
+        },
+        "Stock Keras layers": Contender("peers.stock_keras:rounds"),
+    }
+    show("Wide", hold(contenders, rounds=5))
+
+
+def pooling() -> None:
+    contenders = {
+        "Monolith": Contender("ours.pooling:rounds"),
+        "TensorFlow": Contender("peers.segment_sum:rounds", {"xla": False}),
+        "TensorFlow with XLA": Contender("peers.segment_sum:rounds", {"xla": True}),
+    }
+    show("Pooling, in millions of ids a second", hold(contenders, rounds=7))
+
+
+def files() -> None:
+    with tempfile.TemporaryDirectory(prefix="monolith-bench-") as folder:
+        large, small = (criteo.write(folder, rows) for rows in (5_000_000, 500_000))
+        contenders = {
+            "In memory, 5M rows": Contender("ours.files:rounds", {"load": large["Parquet"]}),
+            **{f"{k}, 5M rows": Contender("ours.files:rounds", {"path": large[k]}) for k in large},
+            **{
+                f"{k}, 0.5M rows": Contender("ours.files:rounds", {"path": small[k]}) for k in small
+            },
+        }
+        show("Files", hold(contenders, rounds=3))
+
+
+WORKLOADS = {run.__name__: run for run in (table, patterns, step, wide, pooling, files)}
+
+parser = argparse.ArgumentParser(description="Prints each workload's medians as a Markdown table.")
+parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}; default all")
+chosen = parser.parse_args().workloads
+if unknown := set(chosen) - set(WORKLOADS):
+    parser.error(f"there is no workload {unknown.pop()!r}")
+for name in chosen or WORKLOADS:
+    WORKLOADS[name]()

@@ -1,0 +1,1 @@
+"""Monolith's side of each workload."""

@@ -1,0 +1,50 @@
+import keras
+import numpy as np
+import tensorflow as tf
+
+import monolith
+from benchmarks.contender import Rounds, calls_per_second
+from benchmarks.workloads import step as workload
+from monolith.training.step import Targets
+
+
+def rounds() -> Rounds:
+    """Through `Trainer.fit`, so with transforms, dedup and the running AUC."""
+    ids, labels = workload.batches()
+    columns = {f"f{f:02}": ids[..., f].ravel() for f in range(workload.FIELDS)}
+    trainer = _trainer(keras.optimizers.Adagrad(workload.LEARNING_RATE))
+    trainer.fit(data := columns | {"click": labels.ravel()})
+    while True:
+        yield {"examples/s": trainer.fit(data).examples_per_second}
+
+
+def tower_rounds() -> Rounds:
+    """The same compiled tower and dense optimizer, on pooled vectors that never change."""
+    optimizer = keras.optimizers.Adagrad(workload.LEARNING_RATE)
+    learner = _trainer(optimizer)._learner
+    variables = learner.tower.model.trainable_variables
+    apply = tf.function(lambda gradients: optimizer.apply(gradients, variables), jit_compile=True)
+
+    @tf.function
+    def step(inputs: tuple) -> list[tf.Tensor]:
+        *outputs, dense_gradients = learner.step.tower_gradients(*inputs)
+        apply(dense_gradients)
+        return outputs
+
+    size, labels = workload.BATCH, workload.batches()[1]
+    pooled = tf.random.uniform([size, workload.FIELDS * workload.ROW], -0.05, 0.05)
+    rest = tf.ones([size, 1]), tf.zeros([size, 1])
+    count = tf.constant(np.array([size]))
+    inputs = [(pooled, tf.zeros([size, 0]), Targets(tf.constant(y), *rest), count) for y in labels]
+    step(inputs[0])
+    while True:
+        yield {"examples/s": size * calls_per_second(step, inputs)}
+
+
+def _trainer(optimizer: keras.Optimizer) -> monolith.Trainer:
+    tower = monolith.models.DeepFM(workload.HIDDEN)
+    table = tower.table(workload.DIM, optimizer=monolith.optimizers.Adagrad(workload.LEARNING_RATE))
+    features = {f"f{f:02}": monolith.Feature() for f in range(workload.FIELDS)}
+    return monolith.Trainer(
+        features, tower, "click", tables=table, optimizer=optimizer, batch_size=workload.BATCH
+    )

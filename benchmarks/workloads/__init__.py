@@ -1,0 +1,1 @@
+"""What every contender is given. Nothing here imports a contender's framework."""
