@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <random>
 #include <vector>
@@ -15,23 +16,32 @@ class IdNumbering {
   // Starts over, with room for `most` distinct ids.
   void Reset(size_t most) {
     int bits = 4;
-    while ((size_t{1} << bits) < kCellsPerId * most) ++bits;
+    while (bits < 32 && (size_t{1} << bits) < kCellsPerId * most) ++bits;
     shift_ = 64 - bits;
     cells_.assign(size_t{1} << bits, kFree);
     if (ids_.size() < most) ids_.resize(most);
     size_ = 0;
   }
 
-  uint32_t Number(Id id) {
+  // Writes each id's number. `id_at(i)` gives the ids.
+  template <class IdAt, class Number>
+  void NumberAll(size_t count, IdAt id_at, Number* numbers) {
     const size_t mask = cells_.size() - 1;
-    for (size_t at = Mix(id ^ salt_) >> shift_;; at = (at + 1) & mask) {
-      const uint32_t number = cells_[at];
-      if (number == kFree) {
-        ids_[size_] = id;
-        return cells_[at] = size_++;
-      }
-      if (ids_[number] == id) return number;
+    const uint64_t salt = salt_;
+    const int shift = shift_;
+    uint32_t size = size_;
+    for (size_t i = 0; i < count; ++i) numbers[i] = Mix(id_at(i) ^ salt) >> shift;
+    for (size_t i = 0; i < count; ++i) {
+      // Whether an id is new cannot be predicted. So each is written down as the next new one, and
+      // a free cell is read as pointing there.
+      const Id id = ids_[size] = id_at(i);
+      size_t at = uint32_t(numbers[i]);
+      uint32_t number;
+      while (ids_[number = std::min(cells_[at], size)] != id) at = (at + 1) & mask;
+      numbers[i] = cells_[at] = number;
+      size += number == size;
     }
+    size_ = size;
   }
 
   // The distinct ids, by number.

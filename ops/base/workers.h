@@ -13,6 +13,8 @@ class Workers {
   Workers() = default;  // Runs everything on the calling thread.
   Workers(int threads, Schedule schedule) : threads_(threads), schedule_(std::move(schedule)) {}
 
+  int threads() const { return threads_; }
+
   // Runs `task(0)` to `task(tasks - 1)` and rethrows the first exception. `elements` is the size
   // of the whole job, and decides how many threads are worth waking. The caller never waits for a
   // thread that has not started, so a busy pool cannot hold it up.

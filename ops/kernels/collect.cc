@@ -1,6 +1,8 @@
 #include "kernels/collect.h"
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
 namespace monolith {
 namespace {
@@ -24,16 +26,28 @@ void CollectSparse(Span<const SparseColumn> columns, size_t rows, const Workers&
   Id* all_ids = ids(total);
   float* all_weights = weights(weighted ? total : 0);
   workers.Run((rows + kTileRows - 1) / kTileRows, total, [&](size_t tile) {
-    size_t at = cells_before(tile * kTileRows);
-    for (size_t r = tile * kTileRows; r < std::min(rows, (tile + 1) * kTileRows); ++r) {
-      for (size_t c = 0; c < columns.size(); ++c) {
-        const Span<const Cell> list = columns[c].ids[r];
-        lengths[r * columns.size() + c] = list.size();
-        const Span<const Cell> given =
-            columns[c].weights ? (*columns[c].weights)[r] : Span<const Cell>();
-        for (size_t i = 0; i < list.size(); ++i, ++at) {
-          all_ids[at] = list[i];
-          if (weighted) all_weights[at] = i < given.size() ? AsNumber(given[i]) : 1;
+    const size_t first = tile * kTileRows, count = std::min(kTileRows, rows - first);
+    const size_t width = columns.size();
+    size_t next[kTileRows] = {};  // Where each row's next id goes.
+    for (const SparseColumn& column : columns) {
+      for (size_t r = 0; r < count; ++r) next[r] += column.ids[first + r].size();
+    }
+    std::exclusive_scan(next, next + count, next, cells_before(first));
+    for (size_t c = 0; c < width; ++c) {
+      const SparseColumn column = columns[c];
+      for (size_t r = first; r < first + count; ++r) {
+        const Span<const Cell> list = column.ids[r];
+        const size_t at = std::exchange(next[r - first], next[r - first] + list.size());
+        lengths[r * width + c] = list.size();
+        if (list.size() == 1) {
+          all_ids[at] = list[0];
+        } else {
+          std::copy(list.begin(), list.end(), all_ids + at);
+        }
+        if (!weighted) continue;
+        const Span<const Cell> given = column.weights ? (*column.weights)[r] : Span<const Cell>();
+        for (size_t i = 0; i < list.size(); ++i) {
+          all_weights[at + i] = i < given.size() ? AsNumber(given[i]) : 1;
         }
       }
     }

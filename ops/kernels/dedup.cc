@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <numeric>
 
 #include "base/id_numbering.h"
 
@@ -23,51 +24,74 @@ void Check(const DedupInput& in) {
           "features must be in the order of their tables");
 }
 
-// Writes the offsets of the lists by feature, and returns where each list starts by example.
-std::unique_ptr<int32_t[]> Transpose(const DedupInput& in, int32_t* offsets) {
-  const size_t features = in.table_of.size();
-  std::unique_ptr<int32_t[]> sources(new int32_t[in.lengths.size()]);
-  size_t total = 0;
-  bool negative = false;
-  for (size_t i = 0; i < in.lengths.size(); total += in.lengths[i++]) {
-    sources[i] = static_cast<int32_t>(total);
-    negative |= in.lengths[i] < 0;
+// This many examples' ids stay in the cache while each feature takes its own.
+constexpr size_t kTileRows = 32;
+
+// The ids feature by feature. Also writes the offsets of their lists, and the weights in that
+// order.
+std::unique_ptr<Id[]> ByFeature(const DedupInput& in, const DedupOutput& out) {
+  const size_t features = in.table_of.size(), rows = in.rows;
+  const int32_t* lengths = in.lengths.data();
+  std::vector<size_t> next(features + 1);  // Where each feature's ids go.
+  int32_t any_length = 0, not_one = 0;
+  for (size_t r = 0; r < rows; ++r) {
+    for (size_t f = 0; f < features; ++f) {
+      const int32_t length = lengths[r * features + f];
+      next[f + 1] += length, any_length |= length, not_one |= length ^ 1;
+    }
   }
-  Require(!negative && total == in.ids.size(), "lengths must add up to the ", in.ids.size(),
-          " ids");
-  CheckedOffset(total);
-  int32_t at = *offsets++ = 0;
-  for (size_t f = 0; f < features; ++f) {
-    for (size_t r = 0; r < in.rows; ++r) *offsets++ = at += in.lengths[r * features + f];
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  Require(any_length >= 0 && next.back() == in.ids.size(), "lengths must add up to the ",
+          in.ids.size(), " ids");
+  out.offsets[features * rows] = CheckedOffset(in.ids.size());
+
+  std::unique_ptr<Id[]> ids(new Id[in.ids.size()]);
+  const bool is_matrix = !not_one && in.weights.empty();
+  size_t sources[kTileRows], source = 0;
+  for (size_t first = 0; first < rows; first += kTileRows) {
+    const size_t tile = std::min(kTileRows, rows - first);
+    for (size_t r = 0; r < tile && !is_matrix; ++r, lengths += features) {
+      sources[r] = source;
+      source += std::reduce(lengths, lengths + features);
+    }
+    for (size_t f = 0; f < features; ++f) {
+      int32_t* offsets = out.offsets + f * rows + first;
+      size_t at = next[f];
+      for (size_t r = 0; r < tile; ++r) {
+        const size_t list = (first + r) * features + f;
+        offsets[r] = at;
+        if (is_matrix) {
+          ids[at++] = in.ids[list];
+          continue;
+        }
+        for (const size_t end = at + in.lengths[list]; at < end; ++at, ++sources[r]) {
+          ids[at] = in.ids[sources[r]];
+          if (!in.weights.empty()) out.weights[at] = in.weights[sources[r]];
+        }
+      }
+      next[f] = at;
+    }
   }
-  return sources;
+  return ids;
 }
 
 }  // namespace
 
 void Dedup(const DedupInput& in, const DedupOutput& out, const Workers& workers) {
   Check(in);
-  const size_t features = in.table_of.size(), rows = in.rows;
-  const std::unique_ptr<int32_t[]> sources = Transpose(in, out.offsets);
+  const std::unique_ptr<Id[]> by_feature = ByFeature(in, out);
   const auto first_feature = [&](int32_t table) -> size_t {
     return std::lower_bound(in.table_of.begin(), in.table_of.end(), table) - in.table_of.begin();
   };
-  const auto start_of = [&](size_t table) { return out.offsets[first_feature(table) * rows]; };
+  const auto start_of = [&](size_t table) { return out.offsets[first_feature(table) * in.rows]; };
 
   std::vector<std::vector<Id>> distinct(in.tables);
   workers.Run(in.tables, in.ids.size(), [&](size_t t) {
     IdNumbering& numbering = ThreadNumbering();
-    numbering.Reset(start_of(t + 1) - start_of(t));
-    for (size_t f = first_feature(t), end = first_feature(t + 1); f < end; ++f) {
-      const int32_t* offsets = out.offsets + f * rows;
-      for (size_t r = 0; r < rows; ++r) {
-        int32_t source = sources[r * features + f];
-        for (int32_t at = offsets[r], stop = offsets[r + 1]; at < stop; ++at, ++source) {
-          out.inverse[at] = numbering.Number(in.ids[source]);
-          if (!in.weights.empty()) out.weights[at] = in.weights[source];
-        }
-      }
-    }
+    const size_t start = start_of(t), count = start_of(t + 1) - start;
+    numbering.Reset(count);
+    numbering.NumberAll(
+        count, [ids = &by_feature[start]](size_t i) { return ids[i]; }, out.inverse + start);
     distinct[t].assign(numbering.ids().begin(), numbering.ids().end());
   });
 

@@ -17,6 +17,9 @@ struct Pooling::Task {
   size_t table_rows, table_dim, row_start;
   size_t matrix_width, column;
 
+  int32_t first_id() const { return offsets[first_example]; }
+  int32_t end_id() const { return offsets[end_example]; }
+  size_t Work() const { return size_t(end_id() - first_id()) * piece.dim; }
   float Weight(int32_t at) const { return weights ? weights[at] : 1.f; }
   size_t Row(int32_t at) const { return row_start + inverse[at] * table_dim; }
   size_t Output(size_t example) const { return example * matrix_width + column; }
@@ -30,9 +33,16 @@ struct Pooling::Task {
     return total == 0 ? 0 : 1 / (piece.pool == Pool::kMean ? total : std::sqrt(total));
   }
 
+  // Whether each example has just one id and no weight, as most features do.
+  bool IsGather() const {
+    int others = weights != nullptr;
+    for (size_t e = first_example; e < end_example; ++e) others |= offsets[e + 1] - offsets[e] != 1;
+    return !others;
+  }
+
   void CheckInverse() const {
     uint32_t outside = 0;
-    for (int32_t at = offsets[first_example], end = offsets[end_example]; at < end; ++at) {
+    for (int32_t at = first_id(), end = end_id(); at < end; ++at) {
       outside |= uint32_t(inverse[at]) >= uint32_t(table_rows);
     }
     Require(!outside, "inverse points past its table's ", table_rows, " rows");
@@ -41,43 +51,85 @@ struct Pooling::Task {
 
 namespace {
 
-// The forward pass writes tiles of this many examples, which stay in the cache from one piece to
-// the next, and takes pieces until a tile has about this many floats to add.
+// Both passes take tiles of this many examples, which stay in the cache from one piece to the next.
+// The forward pass takes pieces until a tile has about this many floats to add.
 constexpr size_t kTileExamples = 64;
 constexpr size_t kTileWork = 1 << 16;
-// The backward pass reads down the matrix's columns, a stride that hardware does not prefetch.
-constexpr size_t kExamplesAhead = 8;
+
+// Some floats of a row, in registers.
+template <int kWidth>
+struct Strip {
+  // Compilers keep a pack in memory if it is wider than the instruction set.
+  static constexpr int kLanes = std::min(kWidth, 8);
+
+  void Add(const float* from, float weight) {
+#pragma GCC unroll 8
+    for (int p = 0; p < kWidth / kLanes; ++p) {
+      Pack<kLanes> pack;
+      __builtin_memcpy(&pack, from + p * kLanes, sizeof pack);
+      packs[p] += pack * weight;
+    }
+  }
+
+  void Store(float* to, float scale) const {
+#pragma GCC unroll 8
+    for (int p = 0; p < kWidth / kLanes; ++p) {
+      const Pack<kLanes> pack = packs[p] * scale;
+      __builtin_memcpy(to + p * kLanes, &pack, sizeof pack);
+    }
+  }
+
+  Pack<kLanes> packs[kWidth / kLanes] = {};
+};
+
+// Covers a piece's dim with calls of `body(start, width)`, where width is a compile-time constant.
+template <int kWidth = 64, class Body>
+void ForEachStrip(int dim, Body body, int start = 0) {
+  for (; start + kWidth <= dim; start += kWidth) body(start, std::integral_constant<int, kWidth>());
+  if constexpr (kWidth > 1) ForEachStrip<kWidth == 4 ? 1 : kWidth / 2>(dim, body, start);
+}
+
+void PoolSequence(const Pooling::Task& task, const float* rows, float* pooled) {
+  const Piece& piece = task.piece;
+  for (size_t e = task.first_example; e < task.end_example; ++e) {
+    const int32_t first = task.offsets[e],
+                  used = std::min(task.offsets[e + 1] - first, piece.length);
+    float* out = pooled + task.Output(e);
+    if (piece.pool == Pool::kMask) {
+      for (int32_t i = 0; i < piece.length; ++i) out[i] = i < used;
+      continue;
+    }
+    for (int32_t at = first; at < first + used; ++at, out += piece.dim) {
+      const float *row = rows + task.Row(at), weight = task.Weight(at);
+      ForEachLane(piece.dim, [&](int d) { out[d] = weight * row[d]; });
+    }
+    std::fill_n(out, size_t(piece.length - used) * piece.dim, 0.f);
+  }
+}
 
 void PoolPiece(const Pooling::Task& given, const float* rows, float* pooled) {
   const Pooling::Task task = given;  // A copy cannot alias the output, so it stays in registers.
-  const Piece& piece = task.piece;
   task.CheckInverse();
-  for (size_t e = task.first_example; e < task.end_example; ++e) {
-    const int32_t first = task.offsets[e], end = task.offsets[e + 1];
-    float* out = pooled + task.Output(e);
-    if (piece.pool == Pool::kMask) {
-      for (int32_t i = 0; i < piece.length; ++i) out[i] = i < end - first;
-    } else if (piece.pool == Pool::kSequence) {
-      const int32_t used = std::min(end - first, piece.length);
-      for (int32_t at = first; at < first + used; ++at, out += piece.dim) {
-        const float *row = rows + task.Row(at), weight = task.Weight(at);
-        ForEachLane(piece.dim, [&](int d) { out[d] = weight * row[d]; });
+  if (task.piece.pool >= Pool::kSequence) return PoolSequence(task, rows, pooled);
+  const bool is_gather = task.IsGather();
+  ForEachStrip(task.piece.dim, [&](int start, auto width) {
+    float* out = pooled + task.Output(task.first_example) + start;
+    if (is_gather) {
+      for (int32_t at = task.first_id(), end = task.end_id(); at < end; ++at) {
+        __builtin_memcpy(out, rows + task.Row(at) + start, width * sizeof(float));
+        out += task.matrix_width;
       }
-      std::fill_n(out, size_t(piece.length - used) * piece.dim, 0.f);
-    } else {
-      const float scale = task.Scale(first, end);
-      ForEachPack(piece.dim, [&](int start, auto width) {
-        Pack<width> sum{};
-        for (int32_t at = first; at < end; ++at) {
-          Pack<width> row;
-          __builtin_memcpy(&row, rows + task.Row(at) + start, sizeof row);
-          sum += row * task.Weight(at);
-        }
-        sum *= scale;
-        __builtin_memcpy(out + start, &sum, sizeof sum);
-      });
+      return;
     }
-  }
+    for (size_t e = task.first_example; e < task.end_example; ++e, out += task.matrix_width) {
+      const int32_t first = task.offsets[e], end = task.offsets[e + 1];
+      Strip<width> sum;
+      for (int32_t at = first; at < end; ++at) {
+        sum.Add(rows + task.Row(at) + start, task.Weight(at));
+      }
+      sum.Store(out, task.Scale(first, end));
+    }
+  });
 }
 
 void UnpoolPiece(const Pooling::Task& given, const float* gradients, float* rows) {
@@ -85,22 +137,34 @@ void UnpoolPiece(const Pooling::Task& given, const float* gradients, float* rows
   const Piece& piece = task.piece;
   if (piece.pool == Pool::kMask) return;
   task.CheckInverse();
-  const bool is_sequence = piece.pool == Pool::kSequence;
-  for (size_t e = task.first_example; e < task.end_example; ++e) {
-    if (e + kExamplesAhead < task.end_example) {
-      __builtin_prefetch(gradients + task.Output(e + kExamplesAhead));
-      __builtin_prefetch(gradients + task.Output(e + kExamplesAhead) + piece.dim - 1);
+  const bool is_sequence = piece.pool == Pool::kSequence,
+             is_gather = !is_sequence && task.IsGather();
+  ForEachStrip(piece.dim, [&](int start, auto width) {
+    constexpr int kWidth = width;
+    const auto add = [&](int32_t at, const float* gradient, float weight) {
+      float* row = rows + task.Row(at) + start;
+#pragma omp simd
+      for (int d = 0; d < kWidth; ++d) row[d] += weight * gradient[d];
+    };
+    const float* in = gradients + task.Output(task.first_example) + start;
+    if (is_gather) {
+      for (int32_t at = task.first_id(), end = task.end_id(); at < end; ++at) {
+        add(at, in, 1);
+        in += task.matrix_width;
+      }
+      return;
     }
-    const int32_t first = task.offsets[e], length = task.offsets[e + 1] - first;
-    const int32_t end = first + (is_sequence ? std::min(length, piece.length) : length);
-    const float scale = is_sequence ? 1 : task.Scale(first, end);
-    const float* gradient = gradients + task.Output(e);
-    for (int32_t at = first; at < end; ++at, gradient += is_sequence ? piece.dim : 0) {
-      float* row = rows + task.Row(at);
-      const float weight = scale * task.Weight(at);
-      ForEachLane(piece.dim, [&](int d) { row[d] += weight * gradient[d]; });
+    const size_t stride = is_sequence ? piece.dim : 0;
+    for (size_t e = task.first_example; e < task.end_example; ++e, in += task.matrix_width) {
+      const int32_t first = task.offsets[e], length = task.offsets[e + 1] - first;
+      const int32_t end = first + (is_sequence ? std::min(length, piece.length) : length);
+      const float scale = is_sequence ? 1 : task.Scale(first, end);
+      const float* gradient = in;
+      for (int32_t at = first; at < end; ++at, gradient += stride) {
+        add(at, gradient, scale * task.Weight(at));
+      }
     }
-  }
+  });
 }
 
 }  // namespace
@@ -167,8 +231,7 @@ void Pooling::Forward(Span<const float> rows, float* pooled) const {
   const size_t tiles = (examples_ + kTileExamples - 1) / kTileExamples;
   std::vector<size_t> runs{0};  // Of pieces that one thread takes together.
   for (size_t p = 0, work = 0; p < layout_.pieces_.size(); ++p) {
-    const Task task = MakeTask(p, 0, examples_);
-    work += size_t(task.offsets[examples_] - task.offsets[0]) * task.piece.dim;
+    work += MakeTask(p, 0, examples_).Work();
     if (work < kTileWork * tiles && p + 1 < layout_.pieces_.size()) continue;
     runs.push_back(p + 1);
     work = 0;
@@ -186,10 +249,27 @@ void Pooling::Backward(Span<const float> pooled_gradients, float* row_gradients)
   Require(pooled_gradients.size() == examples_ * layout_.width(), "gradients must be [", examples_,
           ", ", layout_.width(), "]");
   const auto unpool = Compiled<UnpoolPiece>::For(simd_);
-  workers_.Run(layout_.table_dims_.size(), lists_.inverse.size(), [&](size_t t) {
-    std::fill(row_gradients + row_starts_[t], row_gradients + row_starts_[t + 1], 0.f);
-    for (size_t p : layout_.pieces_of_table_[t]) {
-      unpool(MakeTask(p, 0, examples_), pooled_gradients.data(), row_gradients);
+  // A thread owns a run of tables. They are neighbours in the matrix, so it reads long stretches.
+  const size_t tables = layout_.table_dims_.size();
+  const size_t runs = std::min<size_t>(tables, workers_.threads());
+  std::vector<size_t> work{0};
+  for (const std::vector<size_t>& pieces : layout_.pieces_of_table_) {
+    work.push_back(work.back() + 1);
+    for (size_t p : pieces) work.back() += MakeTask(p, 0, examples_).Work();
+  }
+  const auto first_table = [&](size_t run) -> size_t {
+    return std::lower_bound(work.begin(), work.end(), work.back() * run / runs) - work.begin();
+  };
+  workers_.Run(runs, lists_.inverse.size(), [&](size_t run) {
+    const size_t from = first_table(run), to = first_table(run + 1);
+    std::fill(row_gradients + row_starts_[from], row_gradients + row_starts_[to], 0.f);
+    for (size_t first = 0; first < examples_; first += kTileExamples) {
+      const size_t end = std::min(first + kTileExamples, examples_);
+      for (size_t t = from; t < to; ++t) {
+        for (size_t p : layout_.pieces_of_table_[t]) {
+          unpool(MakeTask(p, first, end), pooled_gradients.data(), row_gradients);
+        }
+      }
     }
   });
 }

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <new>
+#include <utility>
 
 namespace monolith {
 namespace {
@@ -28,15 +29,22 @@ BlockPool::Block BlockPool::Allocate(size_t bytes) {
 }
 
 char* BlockPool::TakeBlock() {
-  std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (char* block = free_) {
     std::memcpy(&free_, block, sizeof free_);
     return block;
   }
   if (next_ == end_) MapRegion();
   bytes_ += kBlockBytes;
-  next_ += kBlockBytes;
-  return next_ - kBlockBytes;
+  char* block = std::exchange(next_, next_ + kBlockBytes);
+#ifdef MADV_POPULATE_WRITE
+  // Threads that meet at a new huge page would each clear one, so one thread does it ahead.
+  if (const size_t left = end_ - block; left % kHugePage == 0 && left > kHugePage) {
+    lock.unlock();
+    madvise(block + kHugePage, kHugePage, MADV_POPULATE_WRITE);
+  }
+#endif
+  return block;
 }
 
 void BlockPool::MapRegion() {

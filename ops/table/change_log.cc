@@ -37,7 +37,8 @@ void ChangeLog::KeepLatestOnly() {
   seen.Reset(sealed_ids_);
   for (auto group = sealed_.rbegin(); group != sealed_.rend(); ++group) {
     const size_t known = seen.ids().size();
-    for (Id id : group->ids) seen.Number(id);
+    std::vector<uint32_t> numbers(group->ids.size());
+    seen.NumberAll(numbers.size(), [&](size_t i) { return group->ids[i]; }, numbers.data());
     group->ids = std::vector<Id>(seen.ids().begin() + known, seen.ids().end());
   }
   const auto is_empty = [](const Group& group) { return group.ids.empty(); };

@@ -14,11 +14,7 @@ constexpr int kMostSearched = 2 + 8 + 32 + 128;
 
 size_t CapacityOf(size_t buckets) { return buckets * Bucket::kEntries * kMostLoad; }
 
-Entry EmptyIn(Bucket* bucket) {
-  unsigned empty = 0;
-  for (int i = 0; i < Bucket::kEntries; ++i) empty |= unsigned(bucket->rows[i] == kNoRow) << i;
-  return empty ? Entry(bucket, __builtin_ctz(empty)) : Entry();
-}
+Entry EmptyIn(Bucket* bucket) { return Entry::Among(bucket, bucket->Vacancies()); }
 
 }  // namespace
 
@@ -39,9 +35,7 @@ Entry CuckooIndex::Insert(Id id, RowHandle row, Seconds last_seen) {
   Entry entry;
   // Below the load limit a dead end is bad luck or crafted ids. A new hash cures both.
   while (!(entry = Vacancy(id))) Rebuild(buckets_, Combine(salt_, id));
-  entry.bucket_->ids[entry.at_] = id;
-  entry.bucket_->rows[entry.at_] = row;
-  entry.last_seen() = last_seen;
+  entry.Set(id, row, last_seen);
   ++size_;
   return entry;
 }
@@ -80,7 +74,7 @@ Entry CuckooIndex::Displace(Bucket* first, Bucket* second) {
       return hole;
     }
     for (int i = 0; i < Bucket::kEntries && end < kMostSearched; ++i) {
-      const uint64_t hash = Hash(bucket->ids[i]);
+      const uint64_t hash = Hash(Entry(bucket, i).id());
       Bucket* other = First(hash) == bucket ? Second(hash) : First(hash);
       __builtin_prefetch(other);
       steps[end++] = {other, at, i};

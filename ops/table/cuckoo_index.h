@@ -2,6 +2,9 @@
 
 #include <cstdint>
 #include <vector>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "base/hashing.h"
 #include "table/block_pool.h"
@@ -18,9 +21,29 @@ struct alignas(kCacheLine) Bucket {
   static constexpr int kEntries = 4;
   static constexpr uint32_t kChanged = 1u << 31;
 
-  Id ids[kEntries];
+  // One 128-bit vector, which every CPU has. Ids are kept in halves to fit it.
+  typedef uint32_t Words __attribute__((vector_size(4 * kEntries), may_alias));
+
+  // A bit for each entry that has the id, or is empty. There is no branch to mispredict.
+  unsigned Matches(Id id) const {
+    return Bits((Load(id_lows) == uint32_t(id)) & (Load(id_highs) == uint32_t(id >> 32)) &
+                (Load(rows) != kNoRow));
+  }
+  unsigned Vacancies() const { return Bits(Load(rows) == kNoRow); }
+
+  uint32_t id_lows[kEntries], id_highs[kEntries];
   uint32_t rows[kEntries];  // A RowHandle, and kChanged.
   Seconds last_seen[kEntries];
+
+ private:
+  static Words Load(const uint32_t* words) { return *reinterpret_cast<const Words*>(words); }
+  static unsigned Bits(decltype(Words() == Words()) truths) {
+#ifdef __SSE2__
+    return _mm_movemask_ps(__m128(truths));
+#else
+    return (truths[0] & 1) | (truths[1] & 2) | (truths[2] & 4) | (truths[3] & 8);
+#endif
+  }
 };
 static_assert(sizeof(Bucket) == kCacheLine);
 
@@ -30,17 +53,14 @@ class Entry {
   Entry() = default;
   Entry(Bucket* bucket, int at) : bucket_(bucket), at_(at) {}
 
-  // Branch-free within the bucket, since an id's place there cannot be predicted.
-  static Entry In(Bucket* bucket, Id id) {
-    unsigned matches = 0;
-    for (int i = 0; i < Bucket::kEntries; ++i) {
-      matches |= unsigned((bucket->ids[i] == id) & (bucket->rows[i] != kNoRow)) << i;
-    }
-    return matches ? Entry(bucket, __builtin_ctz(matches)) : Entry();
+  // The first of the entries that `bits` names, if there is one.
+  static Entry Among(Bucket* bucket, unsigned bits) {
+    return bits ? Entry(bucket, __builtin_ctz(bits)) : Entry();
   }
+  static Entry In(Bucket* bucket, Id id) { return Among(bucket, bucket->Matches(id)); }
 
   explicit operator bool() const { return bucket_ != nullptr; }
-  Id id() const { return bucket_->ids[at_]; }
+  Id id() const { return Id{bucket_->id_highs[at_]} << 32 | bucket_->id_lows[at_]; }
   RowHandle row() const { return bucket_->rows[at_] & ~Bucket::kChanged; }
   Seconds& last_seen() const { return bucket_->last_seen[at_]; }
   bool changed() const { return bucket_->rows[at_] & Bucket::kChanged; }
@@ -51,10 +71,13 @@ class Entry {
  private:
   friend class CuckooIndex;
 
+  void Set(Id id, uint32_t row, Seconds seen) const {
+    bucket_->id_lows[at_] = id, bucket_->id_highs[at_] = id >> 32;
+    bucket_->rows[at_] = row;
+    last_seen() = seen;
+  }
   void CopyFrom(Entry other) const {
-    bucket_->ids[at_] = other.id();
-    bucket_->rows[at_] = other.bucket_->rows[other.at_];
-    last_seen() = other.last_seen();
+    Set(other.id(), other.bucket_->rows[other.at_], other.last_seen());
   }
 
   Bucket* bucket_ = nullptr;

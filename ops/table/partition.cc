@@ -9,17 +9,24 @@
 namespace monolith {
 namespace {
 
-// Ids between two stages of Visit: enough work to hide one trip to memory.
-constexpr size_t kStageGap = 8;
-constexpr size_t kInFlight = 4 * kStageGap;
+// Ids that Visit takes together: one for each bit of a word, and enough to hide a trip to memory.
+constexpr size_t kGroup = 64;
+// So many ids' buckets are still in the cache when the missing ones are inserted.
+constexpr size_t kAdmitWindow = 2 * kGroup;
 // The hardware prefetcher takes over on longer rows.
 constexpr int kMostPrefetchedFloats = 128;
 
-void Prefetch(const float* start, int floats) {
+// Always inlined, since the compiler drops a call that only prefetches.
+[[gnu::always_inline]] inline void Prefetch(const float* start, int floats) {
   const char* first = reinterpret_cast<const char*>(start);
-  const char* last = first + std::min(floats, kMostPrefetchedFloats) * sizeof(float) - 1;
-  for (; first < last; first += kCacheLine) __builtin_prefetch(first);
-  __builtin_prefetch(last);
+  const size_t bytes = std::min(floats, kMostPrefetchedFloats) * sizeof(float);
+  for (size_t at = 0; at < bytes; at += kCacheLine) __builtin_prefetch(first + at);
+  if (bytes % kCacheLine) __builtin_prefetch(first + bytes - 1);
+}
+
+template <class Body>
+void ForEachBit(uint64_t bits, Body body) {
+  for (; bits; bits &= bits - 1) body(__builtin_ctzll(bits));
 }
 
 // Each thread keeps its buffers, so that a call allocates nothing.
@@ -29,11 +36,10 @@ struct Scratch {
   void MergeDuplicates(Span<const Request> requests) {
     numbering.Reset(requests.size());
     numbers.resize(requests.size());
-    distinct.clear();
+    numbering.NumberAll(requests.size(), [&](size_t i) { return requests[i].id; }, numbers.data());
+    distinct.resize(numbering.ids().size());
     for (size_t i = 0; i < requests.size(); ++i) {
-      const uint32_t number = numbers[i] = numbering.Number(requests[i].id);
-      if (number == distinct.size())
-        distinct.push_back({requests[i].id, number, requests[i].slice});
+      distinct[numbers[i]] = {requests[i].id, numbers[i], requests[i].slice};
     }
   }
 
@@ -54,10 +60,12 @@ struct Scratch {
 }  // namespace
 
 // Calls `found(request, slice, entry, row)` or `missing(request)` for each request, in order.
-// Neither may insert. A lookup is up to three dependent cache misses, so the ids go down a
-// pipeline, and each stage prefetches what the next will read:
+// Neither may insert. A lookup is up to three dependent cache misses, so a group of ids goes
+// through one stage at a time, and each stage prefetches what a later one will read:
 //
 //   hash -> first bucket -> second bucket, if need be -> the row and its place in `buffer`
+//
+// Which bucket has an id cannot be predicted, so bit masks sort the ids instead of branches.
 template <class Found, class Missing>
 void Partition::Visit(Span<const Request> requests, int row_floats, const float* buffer,
                       Found found, Missing missing) const {
@@ -65,40 +73,44 @@ void Partition::Visit(Span<const Request> requests, int row_floats, const float*
     Slice* slice;
     uint64_t hash;
     Bucket* bucket;
-    Entry entry;
+    unsigned matches;
     float* row;
+
+    Entry entry() const { return {bucket, __builtin_ctz(matches)}; }
   };
-  Probe probes[kInFlight];
-  const size_t size = requests.size(), dim = layout_.dim();
-  const auto look = [&](Probe& probe, Id id) {
-    if (!(probe.entry = Entry::In(probe.bucket, id))) return false;
-    Prefetch(probe.row = probe.slice->row(probe.entry), row_floats);
-    return true;
-  };
-  // Indices before the start wrap around, and so fail the same test as those past the end.
-  for (size_t lead = 0; lead < size + 3 * kStageGap; ++lead) {
-    if (const size_t i = lead; i < size) {
-      Probe& probe = probes[i % kInFlight];
-      probe.entry = {};
-      if ((probe.slice = Find(requests[i].slice))) {
-        probe.hash = probe.slice->index().Hash(requests[i].id);
-        __builtin_prefetch(probe.bucket = probe.slice->index().First(probe.hash));
-      }
+  Probe probes[kGroup];
+  const size_t dim = layout_.dim();
+  for (size_t start = 0; start < requests.size(); start += kGroup) {
+    const Span<const Request> group =
+        requests.Sub(start, std::min(kGroup, requests.size() - start));
+    uint64_t in_a_slice = 0, in_first = 0, in_second = 0;
+    for (size_t i = 0; i < group.size(); ++i) {
+      Probe& probe = probes[i];
+      if (!(probe.slice = Find(group[i].slice))) continue;
+      in_a_slice |= uint64_t{1} << i;
+      probe.hash = probe.slice->index().Hash(group[i].id);
+      __builtin_prefetch(probe.bucket = probe.slice->index().First(probe.hash));
     }
-    if (const size_t i = lead - kStageGap; i < size) {
-      Probe& probe = probes[i % kInFlight];
-      if (probe.slice && !look(probe, requests[i].id)) {
-        __builtin_prefetch(probe.bucket = probe.slice->index().Second(probe.hash));
-      }
-    }
-    if (const size_t i = lead - 2 * kStageGap; i < size) {
-      Probe& probe = probes[i % kInFlight];
-      if (!probe.entry && probe.slice) look(probe, requests[i].id);
-      Prefetch(buffer + requests[i].position * dim, dim);
-    }
-    if (const size_t i = lead - 3 * kStageGap; i < size) {
-      const Probe& probe = probes[i % kInFlight];
-      probe.entry ? found(requests[i], *probe.slice, probe.entry, probe.row) : missing(requests[i]);
+    const auto is_there = [&](int i) -> uint64_t {
+      return (probes[i].matches = probes[i].bucket->Matches(group[i].id)) != 0;
+    };
+    const auto fetch_row = [&](int i) {
+      Prefetch(probes[i].row = probes[i].slice->row(probes[i].entry()), row_floats);
+    };
+    ForEachBit(in_a_slice, [&](int i) {
+      in_first |= is_there(i) << i;
+      Prefetch(buffer + group[i].position * dim, dim);
+    });
+    ForEachBit(in_a_slice & ~in_first, [&](int i) {
+      __builtin_prefetch(probes[i].bucket = probes[i].slice->index().Second(probes[i].hash));
+    });
+    ForEachBit(in_first, fetch_row);
+    ForEachBit(in_a_slice & ~in_first, [&](int i) { in_second |= is_there(i) << i; });
+    ForEachBit(in_second, fetch_row);
+    for (size_t i = 0; i < group.size(); ++i) {
+      const Probe& probe = probes[i];
+      (in_first | in_second) >> i & 1 ? found(group[i], *probe.slice, probe.entry(), probe.row)
+                                      : missing(group[i]);
     }
   }
 }
@@ -116,11 +128,27 @@ void Partition::Read(Span<const Request> requests, float* rows) const {
 
 void Partition::ReadOrAdmit(Span<const Request> requests, const int32_t* counts, Moment moment,
                             float* rows) {
+  // Where admission depends on an id's occurrences, they must all be in one window.
+  const bool admits_all = config_.admit_after == 1 && config_.admit_probability == 1;
+  const size_t window = admits_all ? kAdmitWindow : requests.size();
+  std::lock_guard lock(mutex_);
+  bool any_missing = false;
+  for (size_t start = 0; start < requests.size(); start += window) {
+    any_missing |= ReadOrAdmitWindow(requests.Sub(start, std::min(window, requests.size() - start)),
+                                     counts, moment, rows);
+  }
+  for (const auto& slice : slices_) {
+    if (slice && any_missing) slice->Settle();
+  }
+}
+
+// Returns whether any id had no row.
+bool Partition::ReadOrAdmitWindow(Span<const Request> requests, const int32_t* counts,
+                                  Moment moment, float* rows) {
   const size_t dim = layout_.dim();
   Scratch& scratch = ThreadScratch();
   std::vector<Request>& missing = scratch.missing;
   missing.clear();
-  std::lock_guard lock(mutex_);
   Visit(
       requests, dim, rows,
       [&](const Request& request, Slice& slice, Entry entry, const float* row) {
@@ -128,7 +156,7 @@ void Partition::ReadOrAdmit(Span<const Request> requests, const int32_t* counts,
         CopyFloats(row, dim, rows + request.position * dim);
       },
       [&](const Request& request) { missing.push_back(request); });
-  if (missing.empty()) return;
+  if (missing.empty()) return false;
 
   scratch.MergeDuplicates(missing);
   scratch.occurrences.assign(scratch.distinct.size(), 0);
@@ -148,9 +176,7 @@ void Partition::ReadOrAdmit(Span<const Request> requests, const int32_t* counts,
       std::fill_n(out, dim, 0.f);
     }
   }
-  for (const auto& slice : slices_) {
-    if (slice) slice->Settle();
-  }
+  return true;
 }
 
 void Partition::Update(Span<const Request> requests, const float* gradients) {

@@ -13,7 +13,7 @@ namespace monolith {
 constexpr int kPartitions = 16;
 
 // Interleaved, so that a shard which owns a range of slices still uses every partition.
-constexpr int PartitionOf(int slice) { return slice % kPartitions; }
+constexpr int PartitionOf(unsigned slice) { return slice % kPartitions; }
 
 // One id of a batch, and the row of the caller's buffers that belongs to it.
 struct Request {
@@ -46,8 +46,10 @@ class alignas(kCacheLine) Partition {
   void AddStats(TableStats& stats) const;
 
  private:
-  Slice* Find(int slice) const { return slices_[slice / kPartitions].get(); }
+  Slice* Find(unsigned slice) const { return slices_[slice / kPartitions].get(); }
   Slice& FindOrCreate(int slice);
+  bool ReadOrAdmitWindow(Span<const Request> requests, const int32_t* counts, Moment moment,
+                         float* rows);
 
   template <class Found, class Missing>
   void Visit(Span<const Request> requests, int row_floats, const float* buffer, Found found,

@@ -30,6 +30,11 @@ class RowStore {
       return row;
     }
     if (next_ == end_) AddChunk();
+    // Slices take turns, which hides from the hardware that each writes its rows in order.
+    if (next_ + 2 < end_) {
+      __builtin_prefetch((*this)[next_ + 1]);
+      __builtin_prefetch((*this)[next_ + 2] - 1);
+    }
     return next_++;
   }
 
