@@ -7,7 +7,6 @@ from benchmarks.workloads import table as workload
 
 def rounds(shared: str = "") -> Rounds:
     gradients = tf.constant(workload.gradients())
-    monolith.HashTable(1)  # Loads the ops before memory is measured.
 
     def create() -> workload.Operations:
         optimizer = monolith.optimizers.Adagrad(workload.LEARNING_RATE)

@@ -23,7 +23,7 @@ def make_tower() -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
             fields = tf.reshape(rows, [workload.BATCH, workload.FIELDS, workload.ROW])
             vectors, linear = tf.split(fields, [workload.DIM, 1], axis=2)
             deep = tf.reshape(vectors, [workload.BATCH, -1])
-            pairs = tf.reduce_sum(tf.reduce_sum(vectors, 1) ** 2, 1) - tf.reduce_sum(deep**2, 1)
+            pairs = tf.reduce_sum(tf.reduce_sum(vectors, 1) ** 2 - tf.reduce_sum(vectors**2, 1), 1)
             for kernel, bias in zip(kernels[:-1], biases[:-1], strict=True):
                 deep = tf.nn.relu(deep @ kernel + bias)
             logits = deep @ kernels[-1] + biases[-1] + tf.reduce_sum(linear, 1) + pairs[:, None] / 2

@@ -34,11 +34,18 @@ def measure(create: Callable[[], Operations], as_tensor: Callable, shared: str =
         ids = random.permutation(ROWS) << (32 if shared == "low" else 0)
     new = [as_tensor(call) for call in ids.reshape(CALLS, CALL)]
     stored = [as_tensor(call) for call in random.permutation(ids).reshape(CALLS, CALL)]
+
+    def traced() -> Operations:
+        table = create()
+        for call in filter(None, (table.lookup, table.update, table.insert)):
+            call(new[0])
+        return table
+
+    traced()  # What a framework loads at its first call is not the table's memory.
+    gc.collect()
     is_first = True
     while True:
-        before, table, figures = resident_bytes(), create(), {}
-        for call in filter(None, (table.lookup, table.update, table.insert)):
-            call(new[0])  # Traces it.
+        before, table, figures = resident_bytes(), traced(), {}
         for name, call, calls in (
             ("M inserts/s", table.insert, new[1:]),
             ("M lookups/s", table.lookup, stored[:_TIMED_CALLS]),
