@@ -20,6 +20,7 @@ from monolith_ops.table_set import TableSet, TableStats
 _SAVED_VERSION = 1
 
 
+@keras.saving.register_keras_serializable("monolith")
 class Embeddings(keras.Layer):
     """From a dict of raw columns to a dict of pooled vectors, with a row for every id.
 

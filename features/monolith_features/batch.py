@@ -42,14 +42,10 @@ class Batch:
         return self._select(examples, np.repeat(shifts, sizes) + np.arange(sizes.sum()))
 
     def padded(self, size: int) -> "Batch":
-        """Filled up with examples that have no ids and no weight."""
-        if len(self) == size:
-            return self
-        filler = {
-            name: np.zeros((0 if name in _RAGGED else size - len(self), *a.shape[1:]), a.dtype)
-            for name, a in self._arrays().items()
-        }
-        return Batch.concat([self, Batch(**filler)])
+        """Filled up with repeats at no weight. Zeros would distort a tower's batch statistics."""
+        full = self.take(np.arange(size) % len(self))
+        full.weight[len(self) :] = 0
+        return full
 
     @staticmethod
     def concat(batches: Sequence["Batch"]) -> "Batch":

@@ -1,6 +1,7 @@
 """What a feature is: a column and a chain of transforms."""
 
 import itertools
+from dataclasses import KW_ONLY
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -39,6 +40,7 @@ class Feature:
     """
 
     column: Name | None = None
+    _: KW_ONLY
     split: Name | None = None
     cross: Annotated[tuple[Name, ...], Field(min_length=2)] | None = None
     mask: tuple[str | int | float, ...] = ()

@@ -55,8 +55,9 @@ class Pooling:
                 pieces.append(
                     ("mask", name, (length,), [f, table, 0, 1, _POOLS.index("mask"), length])
                 )
-        # Like segments lie side by side, so XLA can see through a tower's concatenation of them.
-        pieces.sort(key=lambda piece: piece[:2])
+        # By segment, shape and name: XLA can then see through a tower's concatenation of like ones.
+        # A saved tower depends on this order.
+        pieces.sort(key=lambda piece: (piece[0], piece[2], piece[1]))
         self.shapes: dict[str, tuple[int, ...]] = {}
         for segment, name, shape, _ in pieces:
             key = f"{name}.{segment}" if segment else name

@@ -43,10 +43,10 @@ def show_fit(result: "FitResult", with_profile: bool, as_json: bool) -> None:
         if result.held_out
         else "each batch scored before it was trained"
     )
+    _show_tables(fields["tables"])
     for task, quality in result.tasks.items():
         if quality.log_loss is not None:
             say(f"{task}: AUC {_figure(quality.auc)}, log loss {quality.log_loss:.4f} ({scored})")
-    _show_tables(fields["tables"])
     if refused := sum(table.refused_gradients for table in result.tables.values()):
         say(f"{refused:,} row gradients were not finite, and were skipped.")
     if with_profile and result.profile:

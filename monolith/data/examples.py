@@ -100,7 +100,8 @@ class ExampleReader:
         source, chunk, times = item
         with naming(source):
             columns = raw.from_arrow({name: chunk.columns[name] for name in self._plan.columns})
-        ids, id_weights, lengths, dense, problems = (t.numpy() for t in self._plan.run(columns))
+        views = (np.asarray(memoryview(tensor)) for tensor in self._plan.run(columns))  # No copies.
+        ids, id_weights, lengths, dense, problems = views
         for row, column, cause in self._plan.explain(problems):
             chunk.refuse([row], column, cause)
         for name in self._plan.id_columns:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from monolith.data.chunk import Chunk, may_contain
 
 # 1,234 could have either kind of comma, and so says nothing.
-_DECIMAL_COMMA = r"^\s*[-+]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)\s*$"
+_DECIMAL_COMMA = r"^\s*[-+]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}|\d+(\.\d{3})+),\d+)\s*$"
 _GROUPED_BY_POINTS = r"^\s*[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?\s*$"
 _WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(
     ("", "na", "n/a", "null", "none", "\\n"), np.nan
@@ -28,10 +28,12 @@ class DecimalMark:
         columns = {name: chunk.columns[name] for name in self._columns}
         with_commas = {name: c for name, c in columns.items() if may_contain(c, b",")}
         with_points = {name: c for name, c in columns.items() if may_contain(c, b".")}
-        if not self._mark and with_points:
-            self._mark = "."
-        if not self._mark and any(matches(c, _DECIMAL_COMMA).any() for c in with_commas.values()):
-            self._mark = ","
+        if not self._mark:
+            has_fraction = any(matches(c, _DECIMAL_COMMA).any() for c in with_commas.values())
+            if has_fraction and not any(_stray_points(c).any() for c in with_points.values()):
+                self._mark = ","
+            elif with_points:
+                self._mark = "."
         if self._mark != ",":
             for name, column in with_commas.items():
                 chunk.refuse(
@@ -42,14 +44,17 @@ class DecimalMark:
                 )
             return
         for name, column in with_points.items():
-            stray = matches(column, r"\.") & ~matches(column, _GROUPED_BY_POINTS)
-            chunk.refuse(
-                np.flatnonzero(stray), name, "has a point, but the decimal mark is a comma"
-            )
+            stray = np.flatnonzero(_stray_points(column))
+            chunk.refuse(stray, name, "has a point, but the decimal mark is a comma")
         for name, column in (with_commas | with_points).items():
             chunk.columns[name] = pc.replace_substring(
                 pc.replace_substring(column, ".", ""), ",", "."
             )
+
+
+def _stray_points(column: pa.Array) -> np.ndarray:
+    """Where a point cannot be a thousands separator."""
+    return matches(column, r"\.") & ~matches(column, _GROUPED_BY_POINTS)
 
 
 def matches(column: pa.Array, pattern: str) -> np.ndarray:

@@ -108,7 +108,11 @@ def load_job(path: str, data: str | None = None, assignments: Sequence[str] = ()
         job = pydantic.TypeAdapter(Job).validate_python(content)
     except pydantic.ValidationError as error:
         # An unknown key is often a misspelt one, and explains why another is missing.
-        first = min(error.errors(), key=lambda e: e["type"] != "unexpected_keyword_argument")
+        # A wrong model.dim likewise explains the tables that took it.
+        first = min(
+            error.errors(),
+            key=lambda e: (e["type"] != "unexpected_keyword_argument", e["loc"][:1] != ("model",)),
+        )
         raise InputError(_explain(first, document)) from None
     return dataclasses.replace(job, data=dataclasses.replace(job.data, path=data)) if data else job
 

@@ -11,6 +11,7 @@ from keras import ops
 from monolith_ops.table_spec import Segment, Table
 
 
+@keras.saving.register_keras_serializable("monolith")
 class DeepFM(keras.Model):
     """logit = Σ w[i] + Σ <v[i], v[j]> over all pairs of features + MLP(all v, dense features)
 
@@ -59,16 +60,17 @@ class DeepFM(keras.Model):
             else:
                 (fields[value.shape[1]] if value.shape[1] > 1 else others).append(value)
 
-        vectors = {dim: ops.concatenate(values, axis=1) for dim, values in fields.items()}
+        vectors = {dim: ops.concatenate(values, axis=1) for dim, values in sorted(fields.items())}
         shallow = ops.sum(ops.concatenate(linear, axis=1), axis=1) if linear else 0.0
         for dim, flat in vectors.items():
-            total = ops.sum(ops.reshape(flat, (-1, len(fields[dim]), dim)), axis=1)
-            shallow += (ops.sum(ops.square(total), axis=1) - ops.sum(ops.square(flat), axis=1)) / 2
+            stacked = ops.reshape(flat, (-1, len(fields[dim]), dim))
+            pairs = ops.square(ops.sum(stacked, axis=1)) - ops.sum(ops.square(stacked), axis=1)
+            shallow += ops.sum(pairs, axis=1) / 2
 
         deep = ops.concatenate([*vectors.values(), *others], axis=1)
         for layer in self.mlp:
             deep = layer(deep)
-        return deep + ops.expand_dims(shallow, -1) * self.shares
+        return ops.add(deep, ops.multiply(ops.expand_dims(shallow, -1), self.shares))
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {

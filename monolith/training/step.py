@@ -43,11 +43,15 @@ class TrainingStep:
         self._graph: Any = None
 
     def prepare(self, batch: Batch) -> Prepared:
-        full = batch.padded(self._batch_size)
+        full, lookup = batch, self._dedup(batch)
+        if len(batch) < self._batch_size:
+            # Repeats add no id, and must not count towards admission.
+            full = batch.padded(self._batch_size)
+            lookup = self._dedup(full)._replace(counts=lookup.counts)
         targets = full.labels, full.label_mask * full.weight[:, None], full.logit_offset
         return Prepared(
             batch,
-            self._pooling.dedup(full.ids, full.id_weights, full.lengths),
+            lookup,
             tf.constant(full.dense),
             Targets._make(map(tf.constant, targets)),
         )
@@ -71,6 +75,9 @@ class TrainingStep:
     def op_calls(self) -> int:
         """Calls of Monolith's own ops in a step that has run."""
         return sum(op.type.startswith("Monolith") for op in self._graph.graph.get_operations())
+
+    def _dedup(self, batch: Batch) -> Lookup:
+        return self._pooling.dedup(batch.ids, batch.id_weights, batch.lengths)
 
     def _step(
         self, lookup: Lookup, dense: tf.Tensor, targets: Targets, moment: tf.Tensor

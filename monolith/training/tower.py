@@ -34,9 +34,12 @@ class Tower:
             ) from None
 
     def logits(self, pooled: tf.Tensor, dense: tf.Tensor, training: bool) -> tf.Tensor:
-        return self._as_matrix(
-            self.model(self._pooling.tower_inputs(pooled, dense), training=training)
-        )
+        inputs = self._pooling.tower_inputs(pooled, dense)
+        # A functional model declares its inputs, and takes no others.
+        declared = getattr(self.model, "input", None)
+        if isinstance(declared, dict):
+            inputs = {key: inputs[key] for key in declared}
+        return self._as_matrix(self.model(inputs, training=training))
 
     @functools.cached_property
     def graph(self) -> TowerGraph:

@@ -1,6 +1,7 @@
 """What every class of settings shares: it is frozen, checks its values and refuses unknown keys."""
 
 import dataclasses
+import functools
 import re
 from typing import Annotated, Any, TypeVar, dataclass_transform
 
@@ -32,7 +33,28 @@ Duration = Annotated[Count, BeforeValidator(_to_seconds)]
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
 def settings(cls: type[T]) -> type[T]:
     config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False)
-    return pydantic.dataclasses.dataclass(cls, frozen=True, config=config)  # type: ignore
+    checked: Any = pydantic.dataclasses.dataclass(cls, frozen=True, config=config)
+    validate, names = checked.__init__, checked.__match_args__
+
+    @functools.wraps(validate)
+    def initialize(self: T, *positional: Any, **named: Any) -> None:
+        try:
+            validate(self, *positional, **named)
+        except pydantic.ValidationError as error:
+            raise ValueError(f"{cls.__name__}: {_explain(error.errors()[0], names)}") from None
+
+    checked.__init__ = initialize
+    return checked
+
+
+def _explain(error: Any, positional_names: tuple[str, ...]) -> str:
+    """Pydantic's own message calls an argument by its position, and fills several lines."""
+    cause = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if not error["loc"]:
+        return cause
+    first = dict(enumerate(positional_names)).get(error["loc"][0], error["loc"][0])
+    got = "" if error["type"].startswith(("missing", "unexpected")) else f", got {error['input']!r}"
+    return f"{'.'.join(map(str, [first, *error['loc'][1:]]))}: {cause}{got}"
 
 
 def to_plain(value: Any) -> Any:

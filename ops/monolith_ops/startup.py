@@ -5,12 +5,12 @@ import os
 import sys
 
 SUPPORTED_TENSORFLOW = "2.21"
+_LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
 
 
 def load_tensorflow() -> None:
     """Call before anything imports TensorFlow. Set TF_CPP_MIN_LOG_LEVEL=0 to see its log."""
-    if "tensorflow" not in sys.modules and "TF_CPP_MIN_LOG_LEVEL" not in os.environ:
-        os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+    if "tensorflow" not in sys.modules and os.environ.setdefault(_LOG_LEVEL, "3") != "0":
         # Its libraries write to the descriptor as they load, before they read that level.
         standard_error = os.dup(2)
         try:

@@ -21,7 +21,7 @@ size_t Rows(const Call& call) {
 
 // The columns that `places` names, as pairs.
 std::vector<Column> Columns(const Call& call, const Ints& places) {
-  const tf::OpInputList all_cells = call.List("cells"), all_offsets = call.List("offsets");
+  const tf::OpInputList all_cells = call.List("cells", 1), all_offsets = call.List("offsets", 1);
   const size_t rows = Rows(call);
   std::vector<Column> columns;
   for (size_t i = 0; i + 1 < places.size(); i += 2) {
@@ -57,7 +57,7 @@ REGISTER_OP("MonolithPackTensors")
 
 struct PackTensors {
   void Run(const Call& call) const {
-    const tf::OpInputList values = call.List("values"), all_splits = call.List("row_splits");
+    const tf::OpInputList values = call.List("values", 1), all_splits = call.List("row_splits", 1);
     const size_t ends = all_splits[0].NumElements();
     Require(values.size() == all_splits.size() && ends > 0, "each column needs its row splits");
     int32_t* offsets = call.Output<int32_t>(1, values.size() * (ends - 1) + 1);

@@ -69,7 +69,7 @@ class Call {
   const tf::Tensor& Input(const char* name, int rank) const {
     const tf::Tensor* tensor;
     Check(context_->input(name, &tensor));
-    Require(tensor->dims() == rank, name, " must have rank ", rank, ", got rank ", tensor->dims());
+    CheckRank(name, *tensor, rank);
     return *tensor;
   }
 
@@ -83,9 +83,10 @@ class Call {
     return Flat<T>(Input(name, 0))[0];
   }
 
-  tf::OpInputList List(const char* name) const {
+  tf::OpInputList List(const char* name, int rank) const {
     tf::OpInputList list;
     Check(context_->input_list(name, &list));
+    for (const tf::Tensor& tensor : list) CheckRank(name, tensor, rank);
     return list;
   }
 
@@ -110,6 +111,10 @@ class Call {
   }
 
  private:
+  static void CheckRank(const char* name, const tf::Tensor& tensor, int rank) {
+    Require(tensor.dims() == rank, name, " must have rank ", rank, ", got rank ", tensor.dims());
+  }
+
   tf::OpKernelContext* context_;
 };
 

@@ -20,8 +20,7 @@ struct TableResource : tf::ResourceBase {
 
 std::vector<Table*> Tables(const Call& call) {
   std::vector<Table*> tables;
-  for (const tf::Tensor& handle : call.List("tables")) {
-    Require(handle.NumElements() == 1, "a table's handle must be a scalar");
+  for (const tf::Tensor& handle : call.List("tables", 0)) {
     const auto resource = Flat<tf::ResourceHandle>(handle)[0].GetResource<TableResource>();
     Require(resource.ok() && *resource, "a handle is not a Monolith table's");
     tables.push_back(&(*resource)->table);

@@ -89,6 +89,8 @@ class Location:
         if not self.is_local:
             yield
             return
+        if self.is_file():
+            raise InputError(f"{self} is a file, and a run needs a folder")
         self._system.makedirs(self._path, exist_ok=True)
         with _descriptor(self._path) as descriptor:
             try:

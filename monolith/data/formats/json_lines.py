@@ -43,10 +43,12 @@ def read(file: Location, wanted: Sequence[str], data: Data) -> Iterator[Chunk]:
     keys = {name: present[c] for name, c in find_columns(wanted, present).items()}
     rows: dict[int, dict] = {}
     bad: dict[int, str] = {}
-    held = 0
+    held, read_keys = 0, set(keys.values())
     for line, size, record in _records(file, data):
         if isinstance(record, str):
             bad[line] = record
+        elif not read_keys <= record.keys() and (cause := _other_case(record, read_keys)):
+            bad[line] = cause
         else:
             rows[line] = record
         held += size
@@ -71,6 +73,15 @@ def _records(file: Location, data: Data) -> Iterator[tuple[int, int, dict | str]
             except RecursionError:
                 record = "it is nested too deeply"
             yield number, len(line), record
+
+
+def _other_case(record: dict, keys: set[str]) -> str | None:
+    """An absent key is an empty cell, unless the line may just spell it differently."""
+    others = {folded(key): key for key in record.keys() - keys}
+    for key in sorted(keys - record.keys()) if others else ():
+        if other := others.get(folded(key)):
+            return f"it has the key {other!r} where other lines have {key!r}"
+    return None
 
 
 def _chunk(rows: dict[int, dict], keys: dict[str, str], bad: dict[int, str]) -> Chunk:
