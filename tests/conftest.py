@@ -1,0 +1,25 @@
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from monolith_ops.startup import load_tensorflow
+
+load_tensorflow()
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """Public data sets, which their licences keep out of the repository."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the data sets are not in ../shared/data")
+    return folder

@@ -1,0 +1,61 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+PROGRAM = """
+import json, sys, numpy as np, monolith
+monolith.HashTable
+from benchmarks.contender import resident_bytes
+from monolith_features.schema import Schema
+from monolith_ops.table_set import TableSet
+from monolith_ps.delta_sender import DeltaSender
+from monolith_ps.files import Location
+from monolith_ps.snapshot import Snapshot, write_snapshot
+from monolith_ps.store import Shard
+from monolith_serving.follower import Follower
+from monolith_serving.replica import Replica
+
+table = monolith.Table(1024, optimizer=monolith.optimizers.SGD())
+schema = Schema({"t": monolith.Feature()}, table)
+ids = np.arange(1_080_000).reshape(-1, 5000)
+def digest(tables):
+    return [float(tables.read(part, [0, 5000]).numpy().sum()) for part in ids]
+
+tables = TableSet(schema.tables)
+for part in ids:
+    tables.read_or_admit(part, [0, 5000])
+digests, one_copy = [digest(tables)], resident_bytes()
+folder = write_snapshot(Location(sys.argv[1]), {}, {"rows": tables.chunks()}, keep=1)
+del tables
+tables = TableSet(schema.tables)
+for chunk in Snapshot(folder).chunks("rows"):
+    tables.load_chunk(chunk)
+digests.append(digest(tables))
+extra = [resident_bytes(peak=True) - one_copy]
+size = (folder / "rows").size()
+folder.remove()
+
+replica = Replica(schema)
+with DeltaSender(Shard(tables, [], None), "run") as sender, Follower(replica, sender.address) as f:
+    f.wait_for(sender.publish())
+digests.append(digest(replica.tables))
+extra.append(resident_bytes(peak=True) - one_copy - replica.tables.stats()["t"].bytes)
+print(json.dumps([size, extra, digests]))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(
+    os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 14 << 30,
+    reason="two copies of the table need 14 GiB of memory",
+)
+def test_a_shard_of_over_4_gib_saves_loads_and_syncs_with_little_extra_memory(tmp_path):
+    output = subprocess.check_output([sys.executable, "-c", PROGRAM, tmp_path])
+    size, extra, (made, loaded, synced) = json.loads(output)
+    assert size > 4 << 30
+    assert made == loaded == synced
+    assert all(made)
+    assert max(extra) < size / 10

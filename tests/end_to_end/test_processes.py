@@ -1,0 +1,46 @@
+"""The command as a user's shell runs it."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pyarrow.parquet
+import pytest
+
+from monolith.simulator import simulate
+from tests.monolith.command import json_of
+
+pytestmark = pytest.mark.slow
+MONOLITH = [sys.executable, "-m", "monolith"]
+SHELL = {"PATH": "/usr/bin:/bin"}  # Without the settings that this process has given TensorFlow.
+
+
+def test_the_demo_shows_the_online_model_pull_away_and_prints_no_noise():
+    result = subprocess.run(
+        [*MONOLITH, "demo", "--json"], capture_output=True, text=True, env=SHELL
+    )
+    demo = json.loads(result.stdout)
+    gains = [shard["online_auc"] - shard["batch_auc"] for shard in demo["shards"]]
+    assert demo["simulated"]
+    assert gains[0] == 0 < gains[3] < gains[-1]
+    assert demo["online_auc"] > demo["batch_auc"] + 0.05
+    assert [line for line in result.stderr.splitlines() if "/s" not in line] == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_the_same_command_goes_on_after_a_signal(tmp_path, number):
+    pyarrow.parquet.write_table(simulate(150_000), tmp_path / "events.parquet")
+    job, out = tmp_path / "job.yaml", tmp_path / "run"
+    job.write_text("data: events.parquet\nlabel: click\nfeatures: {user: , item: }")
+    command = ["train", job, "--out", out, "--set", "train={batch_size: 16, snapshot_every: 1}"]
+    with subprocess.Popen([*MONOLITH, *command], stderr=subprocess.PIPE, env=SHELL) as process:
+        while process.poll() is None and not (out / "snapshots/00000002").exists():
+            time.sleep(0.001)
+        process.send_signal(number)  # As a second snapshot is being written.
+        assert b"Traceback" not in process.stderr.read()
+    assert process.returncode == (-number if number == signal.SIGKILL else 128 + number)
+    done = json_of("inspect", out)["examples"]
+    assert 0 < done < 150_000
+    assert json_of(*command, "--set", "train.batch_size=1024")["examples"] == 150_000 - done

@@ -1,0 +1,28 @@
+"""A small model and its data."""
+
+import pyarrow.csv
+
+import monolith
+from monolith.simulator import simulate
+from tests.oracle.chunks import counts_of, rows_of
+
+EVENTS = simulate(3000, users=100, items=200)
+
+
+def new_trainer(table=None, tower=None, label="click", **keys):
+    features = {name: monolith.Feature() for name in ("user", "item")}
+    tables = monolith.models.DeepFM.table(**table or {})
+    tower = tower or monolith.models.DeepFM([8])
+    return monolith.Trainer(features, tower, label, tables=tables, **keys)
+
+
+def state_of(trainer):
+    shard = trainer._learner.shard
+    dense = {name: tensor.tolist() for name, tensor in shard.dense_state().items()}
+    return rows_of(shard.tables), counts_of(shard.tables), dense
+
+
+def as_csv(path, events=EVENTS):
+    path.parent.mkdir(exist_ok=True)
+    pyarrow.csv.write_csv(events, path)
+    return path

@@ -1,0 +1,130 @@
+"""The files of a snapshot, and what faults do to them."""
+
+import json
+import signal
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+from monolith import InputError, Table, initializers, optimizers
+from monolith_ops.table_set import TableSet
+from monolith_ps.files import Location
+from monolith_ps.snapshot import Snapshot, write_snapshot
+from tests.oracle.chunks import sections
+
+
+def save(folder, step, keep=3):
+    parts = {"rows-0.bin": [b"first", b"second"], "dense.npz": [b"third"]}
+    return write_snapshot(Location(folder), {"step": step}, parts, keep)
+
+
+def latest_step(folder):
+    snapshot = Snapshot.latest(Location(folder))
+    snapshot.verify()
+    return snapshot.state["step"]
+
+
+def names(folder):
+    return sorted(path.name for path in (folder / "snapshots").iterdir())
+
+
+def test_only_the_last_few_are_kept(tmp_path):
+    for step in range(5):
+        save(tmp_path, step, keep=2)
+    assert names(tmp_path) == ["00000004", "00000005"]
+    assert latest_step(tmp_path) == 4
+
+
+def test_a_url_works_as_a_folder():
+    for step in range(3):
+        save("memory://snapshots-test", step, keep=1)
+    assert latest_step("memory://snapshots-test") == 2
+
+
+@pytest.mark.parametrize("part", ["rows-0.bin", "dense.npz", "manifest.json"])
+def test_any_flipped_byte_is_an_error_that_names_the_file(tmp_path, part):
+    path = tmp_path / "snapshots" / save(tmp_path, 1).name / part
+    whole = path.read_bytes()
+    for at in range(len(whole)):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        with pytest.raises(InputError, match=str(path)):
+            latest_step(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [(lambda p: p.unlink(), "is missing"), (lambda p: p.write_bytes(b""), "has 0 bytes")],
+)
+def test_a_missing_or_short_part_is_an_error(tmp_path, damage, message):
+    damage(tmp_path / "snapshots" / save(tmp_path, 1).name / "rows-0.bin")
+    with pytest.raises(InputError, match=f"rows-0.bin {message}"):
+        latest_step(tmp_path)
+
+
+def test_a_newer_format_asks_for_an_upgrade(tmp_path):
+    path = tmp_path / "snapshots" / save(tmp_path, 1).name / "manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 99}))
+    with pytest.raises(InputError, match=r"version 99.*upgrade"):
+        latest_step(tmp_path)
+
+
+def test_kill_in_the_middle_of_a_save_leaves_the_last_one(tmp_path):
+    save(tmp_path, 1, keep=1)
+    program = """
+import os, sys
+from monolith_ps.files import Location
+from monolith_ps.snapshot import write_snapshot
+def chunks():
+    yield bytes(1 << 20)
+    os.kill(os.getpid(), 9)
+write_snapshot(Location(sys.argv[1]), {"step": 2}, {"a": [b"whole"], "b": chunks()}, keep=1)
+"""
+    assert subprocess.run([sys.executable, "-c", program, tmp_path]).returncode == -signal.SIGKILL
+    assert names(tmp_path) == ["00000001", "00000002"]
+    assert latest_step(tmp_path) == 1
+    save(tmp_path, 3)
+    assert names(tmp_path) == ["00000001", "00000003"]
+
+
+@pytest.mark.parametrize("part", ["rows-0.bin", "manifest.json"])
+def test_a_full_disk_names_the_file_and_leaves_the_last_one(tmp_path, part):
+    save(tmp_path, 1, keep=1)
+
+    def fill_the_disk():  # Writes to /dev/full fail in the kernel, as on a disk with no space.
+        (tmp_path / "snapshots/00000002" / f"{part}.partial").symlink_to("/dev/full")
+        yield b"dense"
+
+    parts = {"dense.npz": fill_the_disk(), "rows-0.bin": [b"rows"]}
+    with pytest.raises(OSError, match=f"No space left.*00000002/{part}"):
+        write_snapshot(Location(tmp_path), {"step": 2}, parts, keep=1)
+    assert names(tmp_path) == ["00000001"]
+    assert latest_step(tmp_path) == 1
+
+
+def test_saved_while_training_each_row_has_its_own_slots(tmp_path):
+    adagrad = optimizers.Adagrad(1.0, initial_accumulator=0)
+    tables = TableSet({"t": Table(8, optimizer=adagrad, initializer=initializers.Constant())})
+    trained, done = threading.Event(), threading.Event()
+
+    def train():
+        random = np.random.default_rng(0)
+        while not done.is_set():
+            ids = np.unique(random.integers(0, 20_000, 5000))
+            tables.update(ids, [0, len(ids)], tables.read_or_admit(ids, [0, len(ids)]) * 0 + 1)
+            trained.set()
+
+    thread = threading.Thread(target=train)
+    thread.start()
+    trained.wait()
+    folders = [write_snapshot(Location(tmp_path), {}, {"r": tables.chunks()}, 9) for _ in range(5)]
+    done.set()
+    thread.join()
+    for folder in folders:
+        rows = np.array([v for s in sections(Snapshot(folder).chunks("r")) for v in s["values"]])
+        # With gradients of 1 the slot counts the updates, and these fix the weight.
+        updates = rows[:, 8:].astype(int)
+        weight_after = -np.cumsum([0, *np.arange(1, updates.max() + 1) ** -0.5])
+        np.testing.assert_allclose(rows[:, :8], weight_after[updates], rtol=1e-4)

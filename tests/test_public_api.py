@@ -1,0 +1,73 @@
+"""What users' programs may rely on. A line of public_api.txt is never changed or removed.
+
+After adding to the API: python -m tests.test_public_api > tests/public_api.txt
+"""
+
+import dataclasses
+import inspect
+import re
+from pathlib import Path
+
+import typer
+
+import monolith
+from monolith.cli.main import app
+from monolith.job import spec
+from monolith.training.backtest import BacktestResult, ShardResult
+from monolith.training.profile import Profile
+from monolith.training.trainer import FitResult, Quality, TableStats
+from monolith_ps import sync_pb2
+
+METHODS = {
+    "DeepFM": ["table"],
+    "Embeddings": ["call", "stats"],
+    "HashTable": ["lookup", "apply_gradients", "expire", "__len__"],
+    "Trainer": ["fit", "predict"],
+}
+
+
+def parameters(name, function):
+    yield name
+    for place, p in enumerate(inspect.signature(function).parameters.values()):
+        where = place if p.kind == p.POSITIONAL_OR_KEYWORD else p.kind.description
+        default = "" if p.default is p.empty else f" = {p.default!r}"
+        yield f"{name}: {where} {p.name}{default}"
+
+
+def python_names(owner, prefix):
+    for name in owner.__all__:
+        value, path = getattr(owner, name), f"{prefix}.{name}"
+        if inspect.ismodule(value):
+            yield from python_names(value, path)
+        elif value is monolith.InputError:
+            yield path
+        else:
+            yield from parameters(path, value)
+            for method in METHODS.get(name, []):
+                yield from parameters(f"{path}.{method}", getattr(value, method))
+
+
+def surface():
+    yield from python_names(monolith, "monolith")
+    for result in (FitResult, Quality, TableStats, Profile, BacktestResult, ShardResult):
+        yield from (f"{result.__name__}.{field.name}" for field in dataclasses.fields(result))
+    for name, command in typer.main.get_command(app).commands.items():
+        for p in command.params:
+            yield f"$ monolith {name} {' '.join(p.opts + p.secondary_opts)} = {p.default}"
+    yield from (f"job: {field.name}" for field in dataclasses.fields(spec.Job))
+    yield from (f"job: model.{k} = {v}" for k, v in spec.Model())
+    yield from (f"job: train.{k} = {v}" for k, v in vars(spec.Train()).items())
+    for message in sync_pb2.DESCRIPTOR.message_types_by_name.values():
+        yield from (f"{field.full_name} = {field.number}" for field in message.fields)
+
+
+def lines():
+    return [re.sub(r" = (FieldInfo.*|<factory>)", " = ...", line) for line in surface()]
+
+
+def test_the_public_api_is_as_listed():
+    assert lines() == Path(__file__).with_name("public_api.txt").read_text().splitlines()
+
+
+if __name__ == "__main__":
+    print(*lines(), sep="\n")
