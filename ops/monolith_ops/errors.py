@@ -1,4 +1,4 @@
-"""The error for a user's mistake."""
+"""The errors that reach a user as one message."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,10 @@ from collections.abc import Iterable
 
 class InputError(ValueError):
     """A mistake in a job, a data file or a snapshot. The message names the place and the cause."""
+
+
+class ClusterError(Exception):
+    """Another role of the job is missing or has failed. The message names it."""
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from monolith_ops.library import ops
-from monolith_ops.table_spec import SLICES, Table
+from monolith_ops.table_spec import ALL_SLICES, Table
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,16 +49,19 @@ class TableSet:
         """A cursor for this moment. Cursors before `oldest_cursor` will get whole slices."""
         return int(ops.monolith_seal(self._handles, oldest_cursor))
 
-    def chunks(self, cursor: int = 0, with_slots: bool = True) -> Iterator[bytes]:
+    def chunks(
+        self, cursor: int = 0, with_slots: bool = True, slices: range = ALL_SLICES
+    ) -> Iterator[bytes]:
         """The changes sealed after `cursor`, or with 0 everything, a few megabytes at a time."""
-        next_slice = 0
-        while next_slice < SLICES:
-            chunk, end = ops.monolith_export(self._handles, next_slice, cursor, with_slots)
-            next_slice = int(end)
-            yield chunk.numpy().tobytes()
+        first = slices.start
+        while first < slices.stop:
+            chunk, end = ops.monolith_export(self._handles, first, cursor, with_slots, slices.stop)
+            first = int(end)
+            yield bytes(memoryview(chunk))
 
-    def load_chunk(self, chunk: bytes) -> None:
-        ops.monolith_import(self._handles, np.frombuffer(chunk, np.uint8))
+    def load_chunk(self, chunk: bytes, slices: range = ALL_SLICES) -> None:
+        data = np.frombuffer(chunk, np.uint8)
+        ops.monolith_import(self._handles, data, slices.start, slices.stop)
 
     def stats(self) -> dict[str, TableStats]:
         columns = (column.numpy().tolist() for column in ops.monolith_stats(self._handles))

@@ -1,5 +1,6 @@
 """What a table is to be. `HashTable` and `TableSet` make real ones from it."""
 
+import math
 from dataclasses import KW_ONLY, field
 from typing import Annotated
 
@@ -10,8 +11,14 @@ from monolith_ops.optimizers import Adagrad, Optimizer
 from monolith_ops.settings import Count, Duration, Name, settings
 
 SLICES = 256
+ALL_SLICES = range(SLICES)
 
 Dim = Annotated[int, Field(ge=1, le=2**16)]
+
+
+def slices_of(shard: int, shards: int) -> range:
+    """Slice `s` belongs to the shard `s * shards // SLICES`."""
+    return range(math.ceil(shard * SLICES / shards), math.ceil((shard + 1) * SLICES / shards))
 
 
 @settings

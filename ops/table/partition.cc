@@ -216,9 +216,9 @@ size_t Partition::Expire(Seconds deadline) {
 }
 
 void Partition::Seal(Sequence sequence, Sequence oldest_cursor) {
-  std::lock_guard lock(mutex_);
-  if (first_seal_ == 0) first_seal_ = sequence;
   for (const auto& slice : slices_) {
+    std::lock_guard lock(mutex_);  // A slice at a time, likewise.
+    if (first_seal_ == 0) first_seal_ = sequence;
     if (slice) slice->Seal(sequence, oldest_cursor);
   }
 }

@@ -95,7 +95,8 @@ Sequence SealTogether(Span<Table* const> tables, Sequence oldest_cursor) {
 
 int ExportChunk(Span<Table* const> tables, int first_slice, const ExportOptions& options,
                 std::string& chunk) {
-  Require(first_slice >= 0 && first_slice < kSlices, "there is no slice ", first_slice);
+  Require(first_slice >= 0 && first_slice < options.end_slice && options.end_slice <= kSlices,
+          "there are no slices from ", first_slice, " up to ", options.end_slice);
   int slice = first_slice;
   do {
     for (uint32_t t = 0; t < tables.size(); ++t) {
@@ -119,17 +120,20 @@ int ExportChunk(Span<Table* const> tables, int first_slice, const ExportOptions&
       Append(rows.removed, chunk);
       Append(rows.sketch, chunk);
     }
-  } while (++slice < kSlices && chunk.size() < options.chunk_bytes);
+  } while (++slice < options.end_slice && chunk.size() < options.chunk_bytes);
   return slice;
 }
 
-void ImportChunk(Span<Table* const> tables, std::string_view chunk) {
+void ImportChunk(Span<Table* const> tables, std::string_view chunk, int first_slice,
+                 int end_slice) {
   Require(chunk.size() % kAlignment == 0, "a chunk of rows is cut short");
   Require(reinterpret_cast<uintptr_t>(chunk.data()) % kAlignment == 0, "a chunk must be aligned");
   std::vector<Section> sections;
   while (!chunk.empty()) sections.push_back(TakeSection(tables, chunk));
-  for (const Section& s : sections)
+  for (const Section& s : sections) {
+    if (s.slice < first_slice || s.slice >= end_slice) continue;
     s.table->partition(PartitionOf(s.slice)).Import(s.slice, s.rows);
+  }
 }
 
 }  // namespace monolith

@@ -18,14 +18,17 @@ struct ExportOptions {
   Sequence cursor = 0;  // Only what was sealed after this; 0 gives everything.
   bool with_slots = true;
   size_t chunk_bytes = 4 << 20;  // A chunk ends with the slice that reaches this size.
+  int end_slice = kSlices;
 };
 
 // Appends a chunk of the slices from `first_slice` on to `chunk`. Returns the slice to go on from,
-// which is kSlices at the end. Each row is whole, even while the tables train.
+// which is `end_slice` at the end. Each row is whole, even while the tables train.
 int ExportChunk(Span<Table* const> tables, int first_slice, const ExportOptions& options,
                 std::string& chunk);
 
 // Checks the whole chunk before it changes anything. Readers see each slice change at once.
-void ImportChunk(Span<Table* const> tables, std::string_view chunk);
+// Takes only the slices from `first_slice` up to `end_slice`.
+void ImportChunk(Span<Table* const> tables, std::string_view chunk, int first_slice = 0,
+                 int end_slice = kSlices);
 
 }  // namespace monolith

@@ -177,6 +177,7 @@ MONOLITH_KERNEL(Seal);
 REGISTER_OP("MonolithExport")
     .Attr("N: int >= 1")
     .Attr("with_slots: bool")
+    .Attr("end_slice: int = 256")
     .Input("tables: N * resource")
     .Input("first_slice: int32")
     .Input("cursor: int64")
@@ -185,32 +186,45 @@ REGISTER_OP("MonolithExport")
     .SetShapeFn(Ranks({{"tables", 0}, {"first_slice", 0}, {"cursor", 0}}, {1, 0}));
 
 struct Export {
-  explicit Export(tf::OpKernelConstruction* c) : with_slots(Attribute<bool>(c, "with_slots")) {}
+  explicit Export(tf::OpKernelConstruction* c)
+      : with_slots(Attribute<bool>(c, "with_slots")),
+        end_slice(Attribute<int32_t>(c, "end_slice")) {}
 
   void Run(const Call& call) const {
     const std::vector<Table*> tables = Tables(call);
+    ExportOptions options{call.Scalar<int64_t>("cursor"), with_slots};
+    options.end_slice = end_slice;
     std::string chunk;
-    *call.Output<int32_t>(1) = ExportChunk(tables, call.Scalar<int32_t>("first_slice"),
-                                           {call.Scalar<int64_t>("cursor"), with_slots}, chunk);
+    *call.Output<int32_t>(1) =
+        ExportChunk(tables, call.Scalar<int32_t>("first_slice"), options, chunk);
     std::copy(chunk.begin(), chunk.end(), call.Output<char>(0, chunk.size()));
   }
 
   bool with_slots;
+  int end_slice;
 };
 MONOLITH_KERNEL(Export);
 
 REGISTER_OP("MonolithImport")
     .Attr("N: int >= 1")
+    .Attr("first_slice: int = 0")
+    .Attr("end_slice: int = 256")
     .Input("tables: N * resource")
     .Input("chunk: uint8")
     .SetShapeFn(Ranks({{"tables", 0}, {"chunk", 1}}, {}));
 
 struct Import {
+  explicit Import(tf::OpKernelConstruction* c)
+      : first_slice(Attribute<int32_t>(c, "first_slice")),
+        end_slice(Attribute<int32_t>(c, "end_slice")) {}
+
   void Run(const Call& call) const {
     const std::vector<Table*> tables = Tables(call);
     const Span<const char> chunk = call.Vector<char>("chunk");
-    ImportChunk(tables, {chunk.data(), chunk.size()});
+    ImportChunk(tables, {chunk.data(), chunk.size()}, first_slice, end_slice);
   }
+
+  int first_slice, end_slice;
 };
 MONOLITH_KERNEL(Import);
 
