@@ -4,6 +4,7 @@ import argparse
 import tempfile
 
 from benchmarks.contest import Contender, hold, show
+from benchmarks.hosts import can_make_hosts
 from benchmarks.workloads import criteo
 
 
@@ -69,7 +70,40 @@ def files() -> None:
         show("Files", hold(contenders, rounds=3))
 
 
-WORKLOADS = {run.__name__: run for run in (table, patterns, step, wide, pooling, files)}
+def shards() -> None:
+    contenders = {
+        "One worker, two shards": Contender("ours.cluster:step_rounds"),
+        "The same with bfloat16 rows": Contender("ours.cluster:step_rounds", {"wire": "bfloat16"}),
+        "One process": Contender("ours.step:rounds"),
+        "ParameterServerStrategy (collides)": Contender(
+            "peers.parameter_server_strategy:rounds", isolated=True
+        ),
+    }
+    show("Step, on shards", hold(contenders, rounds=9))
+
+
+def hosts() -> None:
+    if not can_make_hosts():
+        return print("\nThe hosts workload needs root and iproute2, and was left out.")
+    contenders = {
+        name: Contender("ours.cluster:hosts_rounds", {"hierarchical": name == "Hierarchical"})
+        for name in ("Hierarchical", "Flat")
+    }
+    return show("Two hosts of four workers", hold(contenders, rounds=1))
+
+
+def saving() -> None:
+    touched = {"All 10M rows": 0, "1M touched": 10**6, "100K touched": 10**5, "10K touched": 10**4}
+    contenders = {
+        k: Contender("ours.cluster:saving_rounds", {"touched": n}) for k, n in touched.items()
+    }
+    show("Saving a shard while it trains", hold(contenders, rounds=3))
+
+
+WORKLOADS = {
+    run.__name__: run
+    for run in (table, patterns, step, wide, pooling, files, shards, hosts, saving)
+}
 
 parser = argparse.ArgumentParser(description="Prints each workload's medians as a Markdown table.")
 parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}; default all")

@@ -23,8 +23,10 @@ def calls_per_second(call: Callable, inputs: Iterable[Any]) -> float:
     return count / (time.perf_counter() - started)
 
 
-def resident_bytes(peak: bool = False) -> int:
-    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+def resident_bytes(peak: bool = False, pid: int | str = "self") -> int:
+    status = dict(
+        line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines()
+    )
     return 1024 * int(status["VmHWM" if peak else "VmRSS"].split()[0])
 
 
@@ -34,6 +36,7 @@ def main() -> None:
     rounds = pkgutil.resolve_name(sys.argv[1])(**json.loads(sys.argv[2]))
     for _ in sys.stdin:
         print(json.dumps(next(rounds)), file=replies, flush=True)
+    rounds.close()
 
 
 if __name__ == "__main__":

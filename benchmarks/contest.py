@@ -19,6 +19,7 @@ class Contender:
     function: str  # Within this package, as module:function.
     arguments: dict[str, Any] = dataclasses.field(default_factory=dict)
     environment: str | None = None  # A folder in build/peers, if ours will not do.
+    isolated: bool = False  # Runs in a network namespace of its own.
 
 
 def hold(contenders: Mapping[str, Contender], rounds: int) -> Figures:
@@ -63,6 +64,8 @@ def _rounds(contender: Contender) -> Iterator[dict[str, float]]:
         python = f"build/peers/{contender.environment}/bin/python"
         settings = {"TF_USE_LEGACY_KERAS": "1"}
     command = [python, "-m", "benchmarks.contender", f"benchmarks.{contender.function}"]
+    if contender.isolated:
+        command = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-", *command]
     with (
         tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(

@@ -15,8 +15,8 @@ from monolith.cli.main import app
 from monolith.job import spec
 from monolith.training.backtest import BacktestResult, ShardResult
 from monolith.training.profile import Profile
-from monolith.training.trainer import FitResult, Quality, TableStats
-from monolith_ps import sync_pb2
+from monolith.training.trainer import FitResult, Quality, Staleness, TableStats
+from monolith_ps import shard_pb2, sync_pb2
 
 METHODS = {
     "DeepFM": ["table"],
@@ -49,7 +49,7 @@ def python_names(owner, prefix):
 
 def surface():
     yield from python_names(monolith, "monolith")
-    for result in (FitResult, Quality, TableStats, Profile, BacktestResult, ShardResult):
+    for result in (FitResult, Quality, Staleness, TableStats, Profile, BacktestResult, ShardResult):
         yield from (f"{result.__name__}.{field.name}" for field in dataclasses.fields(result))
     for name, command in typer.main.get_command(app).commands.items():
         for p in command.params:
@@ -57,8 +57,12 @@ def surface():
     yield from (f"job: {field.name}" for field in dataclasses.fields(spec.Job))
     yield from (f"job: model.{k} = {v}" for k, v in spec.Model())
     yield from (f"job: train.{k} = {v}" for k, v in vars(spec.Train()).items())
-    for message in sync_pb2.DESCRIPTOR.message_types_by_name.values():
-        yield from (f"{field.full_name} = {field.number}" for field in message.fields)
+    yield from (f"job: cluster.{k} = {v}" for k, v in vars(spec.ClusterOptions()).items())
+    for proto in (sync_pb2.DESCRIPTOR, shard_pb2.DESCRIPTOR):
+        for service in proto.services_by_name.values():
+            yield from (method.full_name for method in service.methods)
+        for message in proto.message_types_by_name.values():
+            yield from (f"{field.full_name} = {field.number}" for field in message.fields)
 
 
 def lines():

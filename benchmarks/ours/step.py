@@ -10,10 +10,8 @@ from monolith.training.step import Targets
 
 def rounds() -> Rounds:
     """Through `Trainer.fit`, so with transforms, dedup and the running AUC."""
-    ids, labels = workload.batches()
-    columns = {f"f{f:02}": ids[..., f].ravel() for f in range(workload.FIELDS)}
     trainer = _trainer(keras.optimizers.Adagrad(workload.LEARNING_RATE))
-    trainer.fit(data := columns | {"click": labels.ravel()})
+    trainer.fit(data := workload.columns())
     while True:
         yield {"examples/s": trainer.fit(data).examples_per_second}
 

@@ -26,6 +26,12 @@ def batches() -> tuple[np.ndarray, np.ndarray]:
     return ids, (random.random((BATCHES, BATCH, 1)) < 0.25).astype(np.float32)
 
 
+def columns() -> dict[str, np.ndarray]:
+    """The same examples, as a table."""
+    ids, labels = batches()
+    return {f"f{f:02}": ids[..., f].ravel() for f in range(FIELDS)} | {"click": labels.ravel()}
+
+
 def measure(step: Callable, as_tensor: Callable) -> Rounds:
     """`step(ids, labels)` trains on one batch. The first pass, which makes rows, is not timed."""
     inputs = [(as_tensor(ids), as_tensor(labels)) for ids, labels in zip(*batches(), strict=True)]

@@ -43,6 +43,14 @@ class Batch:
 
     def padded(self, size: int) -> "Batch":
         """Filled up with repeats at no weight. Zeros would distort a tower's batch statistics."""
+        if not len(self):
+            arrays = self._arrays().items()
+            return Batch(
+                *(
+                    a if name in _RAGGED else np.zeros((size, *a.shape[1:]), a.dtype)
+                    for name, a in arrays
+                )
+            )
         full = self.take(np.arange(size) % len(self))
         full.weight[len(self) :] = 0
         return full

@@ -80,8 +80,7 @@ class Pooling:
 
     def forward(self, rows: tf.Tensor, lookup: Lookup) -> tf.Tensor:
         pooled = ops.monolith_pool(rows, *lookup[2:], **self._layout)
-        pooled.set_shape([None, self.width])
-        return pooled
+        return tf.ensure_shape(pooled, [None, self.width])
 
     def backward(self, pooled_gradients: tf.Tensor, lookup: Lookup) -> tf.Tensor:
         """The gradient of each distinct row."""

@@ -1,14 +1,14 @@
 """The commands and their flags."""
 
 import csv
-import logging
 import sys
-from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
 
-from monolith_ops.errors import InputError
+from monolith.cli import logs, roles
+from monolith.cli.flags import AsJson, Assignments, DataPath, JobFile, Out, RunFolder, WithProfile
+from monolith_ops.errors import ClusterError, InputError
 from monolith_ops.startup import load_tensorflow
 
 app = typer.Typer(
@@ -17,17 +17,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-
-JobFile = Annotated[str, typer.Argument(metavar="JOB", help="The job file.")]
-RunFolder = Annotated[str, typer.Argument(metavar="DIR", help="The folder that `train` wrote.")]
-DataPath = Annotated[
-    str | None, typer.Option(metavar="PATH", help="A file, folder, glob or URL, for data.path.")
-]
-Assignments = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Changes a job key, like train.seed=1."),
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Prints the result as one JSON object.")]
 
 
 @app.command()
@@ -54,14 +43,15 @@ def init(
 def train(
     job_file: JobFile,
     data: DataPath = None,
-    out: Annotated[
-        str | None,
-        typer.Option(
-            metavar="DIR", help="Where to save, and go on from.", show_default="runs/NAME"
-        ),
-    ] = None,
+    out: Out = None,
     assignments: Assignments = None,
-    profile: Annotated[bool, typer.Option("--profile", help="Shows where the time goes.")] = False,
+    ps: Annotated[
+        int | None, typer.Option(min=1, max=256, help="Trains on this many shard processes.")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, max=256, help="Trains with this many worker processes.")
+    ] = None,
+    profile: WithProfile = False,
     as_json: AsJson = False,
 ) -> None:
     """Trains a model. Run again, it goes on where it stopped and trains only new files."""
@@ -70,15 +60,19 @@ def train(
 
     job = load_job(job_file, data, assignments or ())
     job.data.files()  # A wrong path need not wait for TensorFlow.
+    directory = roles.run_folder(job, out)
+    if ps or workers:
+        from monolith.cluster.launcher import launch
+
+        common = [f"--set={assignment}" for assignment in assignments or ()]
+        common += [f"--data={data}"] * bool(data) + ["--", job_file]
+        report = ["--profile"] * profile + ["--json"] * as_json
+        raise typer.Exit(launch(common, report, directory, ps or 1, workers or 1))
     load_tensorflow()
     from monolith.job.assembly import build_trainer
-    from monolith.training.interrupts import Interrupted
 
-    try:
-        result = build_trainer(job, job_file, out or str(Path("runs", job.name))).fit(job.data)
-    except Interrupted as stop:
-        print(f"Stopped by {stop}. The same command goes on from here.", file=sys.stderr)
-        raise typer.Exit(128 + stop.signal_number) from None
+    with reports.telling_of_a_stop():
+        result = build_trainer(job, job_file, directory).fit(job.data)
     reports.show_fit(result, profile, as_json)
 
 
@@ -146,19 +140,22 @@ def inspect(
     reports.show_snapshot(snapshot, as_json)
 
 
+app.command()(roles.ps)
+app.command()(roles.worker)
+
+
 def main() -> None:
-    log = logging.getLogger("monolith")
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO)
-    log.propagate = False
+    logs.log_as_text()
     try:
         app()
     except InputError as error:
         _fail(str(error), 2)
+    except ClusterError as error:
+        _fail(str(error), 1)
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    print(f"error: {message}", file=sys.stderr)
+    logs.log.error("%s", message)
     sys.exit(status)

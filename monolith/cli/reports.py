@@ -1,16 +1,20 @@
 """What the commands print."""
 
+import contextlib
 import dataclasses
 import datetime
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import typer
 from rich import filesize
 from rich.console import Console
 from rich.table import Table
 
+from monolith.cli.logs import log
 from monolith.data.position import Position
+from monolith.training.interrupts import Interrupted
 from monolith_ps.snapshot import VERSION, Snapshot
 
 if TYPE_CHECKING:
@@ -26,6 +30,15 @@ _GAIN_BAR_WIDTH = 18
 
 def say(text: str = "") -> None:
     console.print(text, soft_wrap=True)
+
+
+@contextlib.contextmanager
+def telling_of_a_stop() -> Iterator[None]:
+    try:
+        yield
+    except Interrupted as stop:
+        log.info("Stopped by %s. The same command goes on from here.", stop)
+        raise typer.Exit(128 + stop.signal_number) from None
 
 
 def show_fit(result: "FitResult", with_profile: bool, as_json: bool) -> None:
@@ -49,6 +62,8 @@ def show_fit(result: "FitResult", with_profile: bool, as_json: bool) -> None:
             say(f"{task}: AUC {_figure(quality.auc)}, log loss {quality.log_loss:.4f} ({scored})")
     if refused := sum(table.refused_gradients for table in result.tables.values()):
         say(f"{refused:,} row gradients were not finite, and were skipped.")
+    if staleness := result.staleness:
+        say(f"Staleness: {staleness.mean:.2f} steps on average, and {staleness.most} at most.")
     if with_profile and result.profile:
         _show_profile(result.profile)
     if result.snapshot:
@@ -101,6 +116,7 @@ def show_snapshot(snapshot: Snapshot, as_json: bool) -> None:
             "format_version": VERSION,
         }
         summary |= {"step": state["step"], "examples": state["examples"], "clock": clock}
+        summary |= {"shards": snapshot.shards, "base": snapshot.base or None}
         return print(json.dumps(summary | {"tables": tables, "position": files}))
     tower, tasks = model["tower"]["class"], ", ".join(model["tasks"])
     say(f"{model['name']}: {tower} for {tasks}, in {snapshot.folder}")
@@ -110,6 +126,10 @@ def show_snapshot(snapshot: Snapshot, as_json: bool) -> None:
         else ""
     )
     say(f"Step {state['step']:,}, after {state['examples']:,} examples{when}.")
+    if snapshot.shards > 1:
+        say(f"Written by {snapshot.shards} shards. It loads on any number.")
+    if snapshot.base:
+        say(f"An increment: it needs the snapshots from {snapshot.chain()[0].folder.name} on.")
     _show_tables(tables)
     for group in position.groups:
         last = group.stretches[-1] if group.stretches else None
@@ -142,10 +162,8 @@ def _show_profile(profile: "Profile") -> None:
         ),
     )
     calls = profile.op_calls
-    say(
-        f"Op calls: {calls['step']} a step, "
-        f"and {calls['transform']} a chunk for {calls['unfused']} transforms."
-    )
+    in_a_step = f"{calls['step']} a step, and " if "step" in calls else ""
+    say(f"Op calls: {in_a_step}{calls['transform']} a chunk for {calls['unfused']} transforms.")
     say(f"Dedup ratio: {profile.dedup_ratio:.2f} ids for each distinct one.")
     say(f"The stage that limits: {profile.limit}.")
 

@@ -11,20 +11,27 @@ import keras
 
 from monolith.job.spec import BUILT_IN_MODELS, DenseOptimizer, Job
 from monolith.training.options import Options
-from monolith.training.trainer import Trainer
+from monolith.training.trainer import Trainer, default_optimizer
 from monolith_ops.errors import InputError, suggestion
 
 
-def build_trainer(job: Job, job_path: str, directory: str | None) -> Trainer:
+def build_trainer(
+    job: Job,
+    job_path: str,
+    directory: str | None,
+    kind: Callable[..., Trainer] = Trainer,
+    progress: bool = True,
+) -> Trainer:
     """`module:function` is looked for beside the job file, then in the working directory."""
     keras.utils.set_random_seed(job.train.seed)
     wants_bfloat16 = has_bfloat16() if job.train.bfloat16 == "auto" else job.train.bfloat16
     keras.config.set_dtype_policy("mixed_bfloat16" if wants_bfloat16 else "float32")
+    optimizer = build_optimizer(job, job_path)
     try:
-        tower, optimizer = _tower(job, job_path), _optimizer(job.train.optimizer)
+        tower = _tower(job, job_path)
     except InputError as error:
         raise InputError(f"{job_path}: {error}") from None
-    return Trainer(
+    return kind(
         job.features,
         tower,
         job.label or job.labels or {},
@@ -32,9 +39,16 @@ def build_trainer(job: Job, job_path: str, directory: str | None) -> Trainer:
         optimizer=optimizer,
         directory=directory,
         name=job.name,
-        progress=True,
+        progress=progress,
         **{key: getattr(job.train, key) for key in vars(Options())},
     )
+
+
+def build_optimizer(job: Job, job_path: str) -> keras.Optimizer:
+    try:
+        return _optimizer(job.train.optimizer) if job.train.optimizer else default_optimizer()
+    except InputError as error:
+        raise InputError(f"{job_path}: {error}") from None
 
 
 def has_bfloat16() -> bool:
@@ -63,9 +77,7 @@ def _tower(job: Job, job_path: str) -> keras.Layer:
     return tower
 
 
-def _optimizer(spec: DenseOptimizer | None) -> keras.Optimizer | None:
-    if spec is None:
-        return None
+def _optimizer(spec: DenseOptimizer) -> keras.Optimizer:
     kinds = {
         name.lower(): kind for name, kind in vars(keras.optimizers).items() if inspect.isclass(kind)
     }

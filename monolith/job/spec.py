@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from monolith.cluster.options import ClusterOptions
 from monolith.data.label import Label
 from monolith.data.source import Data
 from monolith.job.document import Document, typed
@@ -78,6 +79,7 @@ class Job:
     tables: Annotated[dict[Name, Annotated[Table, _MAY_BE_EMPTY]], _MAY_BE_EMPTY] = Field({})
     model: Annotated[Model, _or_just("name")] = Field(default_factory=Model)
     train: Annotated[Train, _MAY_BE_EMPTY] = dataclasses.field(default_factory=Train)
+    cluster: Annotated[ClusterOptions, _MAY_BE_EMPTY] = Field(default_factory=ClusterOptions)
 
     def __post_init__(self) -> None:
         if bool(self.label) == bool(self.labels):
@@ -182,6 +184,7 @@ def _keys_beside(location: tuple) -> list[str]:
         "labels": Label,
         "data": Data,
         "train": Train,
+        "cluster": ClusterOptions,
     }
     owner: Any = sections[parents[0]] if parents else Job
     if parents[2:3] == ["segments"]:

@@ -3,7 +3,7 @@
 import contextlib
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 
@@ -16,7 +16,8 @@ class Interrupted(KeyboardInterrupt):
 class Interrupts:
     """Within its `with` block either signal raises `Interrupted`, once, and never inside `held`."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_signal: Callable[[], None]):
+        self._on_signal = on_signal  # Called at once, even while held.
         self._received: int | None = None
         self._raised = False
         self._holds = 0
@@ -44,6 +45,7 @@ class Interrupts:
 
     def _receive(self, number: int, _: object) -> None:
         self._received = number
+        self._on_signal()
         self._raise_if_due()
 
     def _raise_if_due(self) -> None:

@@ -7,10 +7,12 @@ import keras
 import numpy as np
 
 from monolith.data.label import Label
+from monolith.training.metrics import Metrics
 from monolith.training.options import Options
-from monolith.training.saved_state import RunState, differences
+from monolith.training.saved_state import RunState, require_same_model
 from monolith.training.step import Prepared, TrainingStep
 from monolith.training.tower import Tower
+from monolith_features.batch import Batch
 from monolith_features.plan import Plan
 from monolith_features.pooling import Pooling
 from monolith_features.schema import Schema
@@ -18,13 +20,17 @@ from monolith_ops.errors import InputError
 from monolith_ops.settings import to_plain
 from monolith_ops.table_set import TableSet
 from monolith_ps import named_tensors
+from monolith_ps.dense import DenseVariables
 from monolith_ps.files import Location
-from monolith_ps.snapshot import DENSE, ROWS, TOWER, Snapshot, write_snapshot
-from monolith_ps.store import Shard
+from monolith_ps.snapshot import DENSE, ROWS, TOWER, Snapshot
+from monolith_ps.snapshot_writing import write_snapshot
+from monolith_ps.store import Shard, Store
 from monolith_serving.scorer import Scorer
 
 
 class Learner:
+    """This one works alone, with its shard in this process. cluster/learner.py has a worker's."""
+
     def __init__(
         self,
         name: str,
@@ -40,9 +46,10 @@ class Learner:
         self.plan = Plan(schema)
         pooling = Pooling(schema)
         self.tower = Tower(model, pooling, len(schema.dense), list(tasks))
-        self.shard = Shard(TableSet(schema.tables, options.seed), model.variables, optimizer)
-        self.step = TrainingStep(pooling, self.tower, self.shard, options.batch_size, options.xla)
-        self.scorer = Scorer(schema, self.shard.tables, self.tower.graph, lambda: model.variables)
+        self.step_size = options.batch_size
+        self.store = self._open_store(DenseVariables(model.variables, optimizer), options)
+        self.step = TrainingStep(pooling, self.tower, self.store, options.batch_size, options.xla)
+        self.scorer = Scorer(schema, self.store, self.tower.graph, lambda: model.variables)
         self._ttls = {name: table.ttl for name, table in schema.tables.items() if table.ttl}
         self._description: dict[str, Any] = {
             "name": name,
@@ -67,47 +74,68 @@ class Learner:
             )
         self.state.data = settings
 
-    def learn(self, prepared: Prepared) -> tuple[np.ndarray, np.ndarray]:
-        """Returns what `TrainingStep.run` does."""
+    def prepare(self, batch: Batch) -> Prepared:
+        """From the up to `step_size` examples of one step."""
+        return self.step.prepare(batch)
+
+    def learn(self, prepared: Prepared) -> tuple[np.ndarray, np.ndarray] | None:
+        """Returns what `TrainingStep.run` does, unless the step had been done before."""
         state, has_time = self.state, bool(self.state.data["time"])
         if has_time:
-            state.clock.advance(prepared.batch.time)
+            state.clock.advance(prepared.times)
             if self._ttls and state.clock.take_scan(min(self._ttls.values())):
-                self.shard.tables.expire(state.clock.now)
+                self.store.expire(state.clock.now)
         state.step += 1
-        state.examples += len(prepared.batch)
-        logits, seconds = self.step.run(prepared, state.clock.now if has_time else None, state.step)
+        state.examples += len(prepared.times)
+        return self._run_step(prepared, state.clock.now if has_time else None)
+
+    def new_metrics(self) -> Metrics:
+        """For the first epoch, over all who train this model."""
+        return Metrics(list(self.tasks))
+
+    def meet(self) -> None:
+        """Returns once those metrics are whole up to this step."""
+
+    def save(self, directory: Location, keep: int) -> Location:
+        dense = self.shard.dense.state()
+        if not named_tensors.are_finite(dense):
+            raise self._diverged()
+        parts = {
+            ROWS: self.shard.tables.chunks(),
+            DENSE: [named_tensors.encode(dense)],
+            TOWER: [self.tower.exported],
+        }
+        return write_snapshot(directory, self._described(self.state), parts, keep)
+
+    def begin_saving(self, directory: Location, keep: int) -> Location | None:
+        """Returns the snapshot, or None if it is left to be written while training goes on."""
+        return self.save(directory, keep)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        require_same_model(snapshot, self._description)
+        self._load_parameters(snapshot)
+        self.state = RunState.model_validate(snapshot.state)
+
+    def _open_store(self, dense: DenseVariables, options: Options) -> Store:
+        self.shard = Shard(TableSet(self.schema.tables, options.seed), dense)
+        return self.shard
+
+    def _run_step(
+        self, prepared: Prepared, now: int | None
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        logits, seconds = self.step.run(prepared, now, self.state.step)
         if not np.isfinite(logits).all():
             raise self._diverged()
         return logits, seconds
 
-    def save(self, directory: Location, keep: int) -> Location:
-        dense = self.shard.dense_state()
-        if not all(np.isfinite(tensor).all() for tensor in dense.values()):
-            raise self._diverged()
-        tables = self.shard.tables
-        state = self.state.model_dump() | {
-            "model": self._description,
-            "tables": to_plain(tables.stats()),
-        }
-        parts = {
-            ROWS: tables.chunks(),
-            DENSE: [named_tensors.encode(dense)],
-            TOWER: [self.tower.exported],
-        }
-        return write_snapshot(directory, state, parts, keep)
-
-    def restore(self, snapshot: Snapshot) -> None:
-        if found := differences(snapshot.state["model"], self._description):
-            shown = found[:3] + ([f"and {len(found) - 3} more"] if found[3:] else [])
-            raise InputError(
-                f"{snapshot.folder} holds another model: {'; '.join(shown)}. "
-                "To start afresh, use another --out"
-            )
-        for chunk in snapshot.chunks(ROWS):
+    def _load_parameters(self, snapshot: Snapshot) -> None:
+        for chunk in snapshot.row_chunks():
             self.shard.tables.load_chunk(chunk)
-        self.shard.load_dense_state(named_tensors.decode(snapshot.read(DENSE)))
-        self.state = RunState.model_validate(snapshot.state)
+        self.shard.dense.load_state(named_tensors.decode(snapshot.read(DENSE)))
+
+    def _described(self, state: RunState) -> dict[str, Any]:
+        tables = to_plain(self.store.stats())
+        return state.model_dump() | {"model": self._description, "tables": tables}
 
     def _diverged(self) -> InputError:
         return InputError(

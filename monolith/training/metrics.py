@@ -25,11 +25,15 @@ class Metrics:
         self._tasks = tasks
         self._histograms = np.zeros((len(tasks), 2, _BINS))
         self._losses = np.zeros(len(tasks))
-        self._pending: list[tuple[np.ndarray, ...]] = []
+        self._pending: list[np.ndarray] = []
 
     def add(self, batch: Batch, logits: np.ndarray) -> None:
         weights = batch.label_mask * batch.weight[:, None]
-        self._pending.append((logits + batch.logit_offset, batch.labels.copy(), weights))
+        self.add_scored(np.stack([logits + batch.logit_offset, batch.labels, weights]))
+
+    def add_scored(self, scored: np.ndarray) -> None:
+        """Logits, labels and weights, as [3, examples, tasks]."""
+        self._pending.append(scored)
         if len(self._pending) >= _PENDING_BATCHES:
             self._count_pending()
 
@@ -48,9 +52,7 @@ class Metrics:
     def _count_pending(self) -> None:
         if not self._pending:
             return
-        logits, labels, weights = (
-            np.concatenate(a, dtype=float) for a in zip(*self._pending, strict=True)
-        )
+        logits, labels, weights = np.concatenate(self._pending, axis=1, dtype=float)
         self._pending = []
         self._losses += (weights * (np.logaddexp(0, logits) - labels * logits)).sum(axis=0)
         bins = ((logits / (1 + np.abs(logits)) + 1) / 2 * (_BINS - 1)).astype(int)

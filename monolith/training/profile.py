@@ -17,7 +17,7 @@ class Profile:
     Attributes:
         seconds: By stage, over the whole run. The input stages run beside the others.
         op_calls: `transform` for each chunk of input, against `unfused` for one call a transform,
-            and `step` for Monolith's other ops in each step.
+            and `step` for Monolith's other ops in each step of a single process.
         dedup_ratio: Ids in a batch for each distinct one.
         limit: The stage that sets the pace.
     """
@@ -51,14 +51,13 @@ class Profiler:
         # The phases of a step follow one another, so an input stage limits only if it outlasts all.
         is_step_bound = pipeline.depth and sum(phases.values()) >= max(inputs.values())
         contenders = phases if is_step_bound else inputs | phases
+        calls = {"transform": learner.plan.call_count, "unfused": learner.plan.step_count}
+        if in_graph := learner.step.op_calls():
+            calls["step"] = in_graph + 1  # Dedup runs ahead of the step's graph.
         return Profile(
             self._steps,
             inputs | phases | {"compile": self._compile_seconds},
-            {
-                "transform": learner.plan.call_count,
-                "unfused": learner.plan.step_count,
-                "step": learner.step.op_calls + 1,  # Dedup runs ahead of the step's graph.
-            },
+            calls,
             self._ids / max(self._distinct_ids, 1),
             max(contenders, key=contenders.__getitem__),
         )

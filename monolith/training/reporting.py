@@ -73,7 +73,7 @@ class Reporter:
             for name, value in vars(quality).items()
             if value is not None
         }
-        stats = self._learner.shard.tables.stats().values()
+        stats = self._learner.store.stats().values()
         scalars["tables/rows"] = sum(table.rows for table in stats)
         scalars["tables/bytes"] = sum(table.bytes for table in stats)
         try:

@@ -1,13 +1,16 @@
 """What a snapshot's manifest says about a run, and whether a job may go on from it."""
 
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from monolith.data.position import Position
 from monolith.training.clock import Clock
+from monolith_ops.errors import InputError
+from monolith_ps.snapshot import Snapshot
+from monolith_ps.terms import compare
 
 
 class RunState(BaseModel):
@@ -21,12 +24,18 @@ class RunState(BaseModel):
     data: dict[str, Any] = {}  # How the latest files were read, so `predict` can read others alike.
 
 
-def differences(saved: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
-    """Where two descriptions of a model disagree in a way that its parameters would not survive.
+def require_same_model(snapshot: Snapshot, wanted: Mapping[str, Any]) -> None:
+    """Refuses a model whose description differs in a way that the parameters would not survive.
 
     Learning rates, admission, ttl, max_rows and initializers may change from run to run.
     """
-    return list(_compare("", _binding(saved), _binding(wanted)))
+    saved = snapshot.state["model"]
+    if found := list(compare(_binding(wanted), _binding(saved), ("the job", "the snapshot"))):
+        shown = found[:3] + ([f"and {len(found) - 3} more"] if found[3:] else [])
+        raise InputError(
+            f"{snapshot.folder} holds another model: {'; '.join(shown)}. "
+            "To start afresh, use another --out"
+        )
 
 
 def _binding(model: Mapping[str, Any]) -> dict[str, Any]:
@@ -43,16 +52,3 @@ def _binding(model: Mapping[str, Any]) -> dict[str, Any]:
         "model": model["tower"],
         "train.optimizer": model["optimizer"],
     }
-
-
-def _compare(path: str, saved: Any, wanted: Any) -> Iterator[str]:
-    if not (isinstance(saved, dict) and isinstance(wanted, dict)):
-        if saved != wanted:
-            yield f"{path} is {wanted!r}, but {saved!r} in the snapshot"
-        return
-    for key in saved | wanted:
-        inner = f"{path}.{key}" if path else key
-        if key in saved and key in wanted:
-            yield from _compare(inner, saved[key], wanted[key])
-        else:
-            yield f"{inner} is only in the {'snapshot' if key in saved else 'job'}"

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from monolith.data.examples import ExampleReader
 from monolith.data.ordering import OrderedExamples, shuffled, window
@@ -33,14 +33,15 @@ class Session(contextlib.ExitStack):
         options: Options,
         directory: Location | None,
         progress: bool,
+        on_signal: Callable[[], None] = lambda: None,
     ):
         super().__init__()
         learner.use_data(to_plain(dataclasses.replace(data, path=None)))
         self.examples = self.bad_rows = 0
         self.snapshot: Location | None = None
-        self.first_epoch = Metrics(list(learner.tasks))
+        self.first_epoch = learner.new_metrics()
         self.profiler = Profiler()
-        self.interrupts = self.enter_context(Interrupts())
+        self.interrupts = self.enter_context(Interrupts(on_signal))
         self.reporter = self.enter_context(Reporter(learner, progress, directory))
         self.pipeline = self.enter_context(Pipeline(options.pipeline_depth))
         self._learner = learner
@@ -80,21 +81,24 @@ class Session(contextlib.ExitStack):
         stretch: Stretch | None = None,
     ) -> None:
         learner, before = self._learner, self.examples
-        sized = rebatch(batches, self._options.batch_size)
-        for prepared in self.pipeline.map("dedup", learner.step.prepare, sized):
+        sized = rebatch(batches, learner.step_size)
+        for prepared in self.pipeline.map("dedup", learner.prepare, sized):
             started, will_compile = time.perf_counter(), not learner.step.is_compiled
             with self.interrupts.held():
-                logits, seconds = learner.learn(prepared)
+                learned = learner.learn(prepared)
                 if stretch:
-                    stretch.trained += len(logits)
-            self.examples += len(logits)
+                    stretch.trained += len(prepared.times)
+            self.examples += len(prepared.times)
+            if not learned:
+                continue
+            logits, seconds = learned
             self.profiler.add(prepared, seconds, will_compile * (time.perf_counter() - started))
             if metrics:
                 metrics.add(prepared.batch, logits)
                 self.reporter.update(self.examples - before, metrics)
                 self.reporter.summarize("train", metrics, only_if_due=True)
             if time.monotonic() - self._saved_at >= self._options.snapshot_every:
-                self.save()
+                self._save(learner.begin_saving)
 
     def score(self, scorer: Scorer, batches: Iterable[Batch], *into: Metrics) -> None:
         for batch in rebatch(batches, SCORING_BATCH):
@@ -104,11 +108,15 @@ class Session(contextlib.ExitStack):
 
     def save(self) -> None:
         """Unless there is nothing new, or nowhere to save to."""
+        self._save(self._learner.save)
+
+    def _save(self, write: Callable[[Location, int], Location | None]) -> None:
         if not self._directory or self._learner.state.step == self._saved_step:
             return
         with self.interrupts.held():
-            self.snapshot = self._learner.save(self._directory, self._options.keep_snapshots)
-            self._saved_step, self._saved_at = self._learner.state.step, time.monotonic()
+            if snapshot := write(self._directory, self._options.keep_snapshots):
+                self.snapshot, self._saved_step = snapshot, self._learner.state.step
+            self._saved_at = time.monotonic()
 
     def _rest_of_epoch(self, examples: OrderedExamples, stretch: Stretch) -> Iterator[Batch]:
         buffer = self._options.shuffle

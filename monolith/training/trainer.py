@@ -31,6 +31,14 @@ _log = logging.getLogger("monolith")
 
 
 @dataclasses.dataclass(frozen=True)
+class Staleness:
+    """How many of other workers' steps were applied between a step's pull and its push."""
+
+    mean: float
+    most: int
+
+
+@dataclasses.dataclass(frozen=True)
 class FitResult:
     """`auc` and `log_loss` are the first task's. They are of the holdout if there is one, and
     otherwise of the first epoch's batches, each scored before it was trained."""
@@ -46,6 +54,7 @@ class FitResult:
     tables: dict[str, TableStats]
     snapshot: str | None
     profile: Profile | None
+    staleness: Staleness | None = None
 
 
 class Trainer:
@@ -69,6 +78,8 @@ class Trainer:
     2
     """
 
+    _leads = True  # In a cluster, only the chief writes to the directory and scores the holdout.
+
     def __init__(
         self,
         features: Mapping[str, Feature],
@@ -85,7 +96,7 @@ class Trainer:
         self._options = Options(**options)
         self._directory = None if directory is None else Location(directory)
         self._progress = progress
-        self._learner = Learner(
+        self._learner = self._new_learner(
             name,
             Schema(features, tables),
             tower,
@@ -103,11 +114,10 @@ class Trainer:
         SIGTERM save a snapshot, and then raise KeyboardInterrupt.
         """
         data = as_data(data)
-        with self._directory.exclusive() if self._directory else contextlib.nullcontext():
+        folder = self._directory if self._leads else None
+        with folder.exclusive() if folder else contextlib.nullcontext():
             self._catch_up()
-            with Session(
-                self._learner, data, self._options, self._directory, self._progress
-            ) as session:
+            with self._new_session(data) as session:
                 try:
                     return self._fit(session, data)
                 except Interrupted:
@@ -122,6 +132,15 @@ class Trainer:
         """A probability for each row, in the data's order: [rows], or [rows, tasks] for several."""
         learner = self._learner
         return score_rows(learner.scorer, learner.plan, data, learner.state.data)
+
+    def _new_learner(self, *model: Any) -> Learner:
+        return Learner(*model)
+
+    def _new_session(self, data: Data) -> Session:
+        return Session(self._learner, data, self._options, self._directory, self._progress)
+
+    def _files(self, data: Data) -> list[Location]:
+        return data.files()
 
     def _catch_up(self) -> None:
         """Loads the latest snapshot, unless this trainer last saved or loaded that one."""
@@ -147,9 +166,10 @@ class Trainer:
                 for stretch in group.stretches:
                     session.train_epochs(examples, stretch)
                 seconds = time.monotonic() - started
+                learner.meet()
                 session.reporter.summarize("train", metrics)
                 session.save()
-                if holdout and group.covered is not None:
+                if holdout and group.covered is not None and self._leads:
                     session.reporter.begin("scoring the holdout")
                     metrics, held_out = Metrics(list(learner.tasks)), size - group.covered
                     session.score(learner.scorer, examples.between(group.covered), metrics)
@@ -163,7 +183,7 @@ class Trainer:
             held_out=held_out,
             bad_rows=session.bad_rows,
             step=learner.state.step,
-            tables=learner.shard.tables.stats(),
+            tables=learner.store.stats(),
             snapshot=str(snapshot) if snapshot else None,
             profile=session.profiler.result(learner, session.pipeline),
         )
@@ -177,7 +197,7 @@ class Trainer:
             "train.shuffle": options.shuffle,
             "train.seed": options.seed if options.shuffle else None,
         }
-        return self._learner.state.position.work_left(data.files(), order, options.epochs)
+        return self._learner.state.position.work_left(self._files(data), order, options.epochs)
 
 
 def default_optimizer() -> keras.Optimizer:

@@ -1,1 +1,1 @@
-"""The parameter server: one shard, its snapshots and its delta sender."""
+"""The parameter server: a shard, its service and client, snapshots and the delta sender."""

@@ -48,7 +48,7 @@ class DeltaSender(SyncServicer):
 
     def publish(self) -> int:
         """Sends all changes so far. Returns the sequence that replicas will then have reached."""
-        dense = named_tensors.encode(self._shard.weights())
+        dense = named_tensors.encode(self._shard.dense.weights())
         with self._published:
             oldest = min(self._cursors.values(), default=self._sequence)
             self._sequence, self._dense = self._shard.tables.seal(oldest), dense

@@ -33,6 +33,10 @@ class Location:
     def name(self) -> str:
         return posixpath.basename(self._path)
 
+    @property
+    def parent(self) -> "Location":
+        return self._at(posixpath.dirname(self._path))
+
     def is_file(self) -> bool:
         return self._system.isfile(self._path)
 

@@ -16,3 +16,7 @@ def encode(tensors: Mapping[str, Any]) -> bytes:
 def decode(data: bytes) -> dict[str, np.ndarray]:
     with np.load(io.BytesIO(data), allow_pickle=False) as tensors:
         return dict(tensors)
+
+
+def are_finite(tensors: Mapping[str, np.ndarray]) -> bool:
+    return all(np.isfinite(tensor).all() for tensor in tensors.values())

@@ -1,12 +1,12 @@
-"""Snapshots: immutable parts, then a manifest that commits them. See docs/snapshots.md."""
+"""Reads snapshots. See docs/snapshots.md."""
 
-import contextlib
 import json
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from monolith_ops.errors import InputError
+from monolith_ops.table_spec import ALL_SLICES, slices_of
 from monolith_ps.files import Location
 
 FORMAT = "monolith-snapshot"
@@ -27,7 +27,7 @@ class Snapshot:
             with (folder / MANIFEST).open() as file:
                 manifest = json.load(file)
             kind, version, content = manifest["format"], manifest["version"], manifest["content"]
-            intact = kind == FORMAT and manifest["crc32"] == _checksum(content)
+            intact = kind == FORMAT and manifest["crc32"] == checksum(content)
             is_newer = version > VERSION
         except (ValueError, KeyError, TypeError):
             intact = is_newer = False
@@ -40,19 +40,43 @@ class Snapshot:
             raise self._damaged(MANIFEST, "fails its checksum")
         self.state: dict[str, Any] = content["state"]
         self._parts: dict[str, list[tuple[int, int]]] = content["parts"]
+        self.shards: int = content.get("shards", 1)
+        self.base: int = content.get("base", 0)  # Its rows are changes to this one's, if not 0.
+
+    @property
+    def number(self) -> int:
+        return int(self.folder.name)
 
     @classmethod
     def latest(cls, directory: Location) -> "Snapshot | None":
-        committed = _committed(directory)
+        committed = list(filter(is_committed, snapshot_folders(directory)))
         return cls(committed[-1]) if committed else None
 
     @classmethod
     def require(cls, directory: Location) -> "Snapshot":
         """The latest in a run's folder, or the one whose own folder this is."""
-        found = cls(directory) if (directory / MANIFEST).is_file() else cls.latest(directory)
+        found = cls(directory) if is_committed(directory) else cls.latest(directory)
         if found is None:
             raise InputError(f"{directory} has no snapshot; `monolith train --out` makes one")
         return found
+
+    def chain(self) -> list["Snapshot"]:
+        """A full snapshot, and the increments from it up to this one."""
+        chain = [self]
+        while base := chain[0].base:
+            folder = self.folder.parent / f"{base:08d}"
+            if not is_committed(folder) or any(link.base == base for link in chain[1:]):
+                raise InputError(f"{chain[0].folder} builds on {folder}, which is missing")
+            chain.insert(0, Snapshot(folder))
+        return chain
+
+    def row_chunks(self, slices: range = ALL_SLICES) -> Iterator[bytes]:
+        """In the order of loading. They may have other slices too."""
+        for link in self.chain():
+            for shard in range(link.shards):
+                theirs = slices_of(shard, link.shards)
+                if theirs.start < slices.stop and slices.start < theirs.stop:
+                    yield from link.chunks(rows_part(shard))
 
     def chunks(self, part: str) -> Iterator[bytes]:
         location, chunks = self.folder / part, self._parts[part]
@@ -71,64 +95,34 @@ class Snapshot:
         return b"".join(self.chunks(part))
 
     def verify(self) -> None:
-        for part in self._parts:
-            for _ in self.chunks(part):
-                pass
+        for link in self.chain():
+            for part in link._parts:
+                for _ in link.chunks(part):
+                    pass
 
     def _damaged(self, part: str, cause: str) -> InputError:
         return InputError(
-            f"{self.folder / part} {cause}. Restore it, or move the folder {self.folder.name} away "
-            "to fall back to the snapshot before it"
+            f"{self.folder / part} {cause}. Restore it, or move the folder {self.folder.name} and "
+            "any later ones away to fall back to the snapshot before it"
         )
 
 
-def write_snapshot(
-    directory: Location, state: Mapping[str, Any], parts: Mapping[str, Iterable[bytes]], keep: int
-) -> Location:
-    """Commits a new snapshot, and only then removes all but the last `keep`."""
-    earlier = _folders(directory)
-    folder = directory / "snapshots" / f"{int(earlier[-1].name) + 1 if earlier else 1:08d}"
-    committed = _committed(directory)
-    for unfinished in earlier:
-        if not (unfinished / MANIFEST).is_file():
-            unfinished.remove()
-    try:
-        index = {name: _write_part(folder / name, chunks) for name, chunks in parts.items()}
-        content = {"state": state, "parts": index}
-        manifest = {"format": FORMAT, "version": VERSION, "crc32": _checksum(content)}
-        with (folder / MANIFEST).create() as file:
-            file.write(json.dumps(manifest | {"content": content}).encode())
-    except OSError:
-        with contextlib.suppress(OSError):
-            _retire(folder)  # A full disk gets its space back.
-        raise
-    for old in committed[: max(0, len(committed) + 1 - keep)]:
-        _retire(old)
-    return folder
+def rows_part(shard: int) -> str:
+    return f"rows-{shard}.bin"
 
 
-def _write_part(location: Location, chunks: Iterable[bytes]) -> list[tuple[int, int]]:
-    index = []
-    with location.create() as file:
-        for chunk in chunks:
-            file.write(chunk)
-            index.append((len(chunk), zlib.crc32(chunk)))
-    return index
-
-
-def _retire(folder: Location) -> None:
-    (folder / MANIFEST).remove()  # First, so that a crash leaves nothing that looks committed.
-    folder.remove()
-
-
-def _checksum(content: Any) -> int:
+def checksum(content: Any) -> int:
     return zlib.crc32(json.dumps(content, sort_keys=True, separators=(",", ":")).encode())
 
 
-def _folders(directory: Location) -> list[Location]:
+def snapshot_folder(directory: Location, number: int) -> Location:
+    return directory / "snapshots" / f"{number:08d}"
+
+
+def snapshot_folders(directory: Location) -> list[Location]:
     found = [child for child in (directory / "snapshots").children() if child.name.isdecimal()]
     return sorted(found, key=lambda folder: int(folder.name))
 
 
-def _committed(directory: Location) -> list[Location]:
-    return [folder for folder in _folders(directory) if (folder / MANIFEST).is_file()]
+def is_committed(folder: Location) -> bool:
+    return (folder / MANIFEST).is_file()

@@ -8,7 +8,7 @@ import tensorflow as tf
 from monolith_features.schema import Schema
 from monolith_ops.table_set import TableSet
 from monolith_ps import named_tensors
-from monolith_ps.snapshot import DENSE, ROWS, Snapshot
+from monolith_ps.snapshot import DENSE, Snapshot
 
 
 class Replica:
@@ -24,6 +24,6 @@ class Replica:
         self.weights = [tf.constant(tensors[f"tower.{i}"]) for i in range(count)]
 
     def load(self, snapshot: Snapshot) -> None:
-        for chunk in snapshot.chunks(ROWS):
+        for chunk in snapshot.row_chunks():
             self.tables.load_chunk(chunk)
         self.set_weights(named_tensors.decode(snapshot.read(DENSE)))

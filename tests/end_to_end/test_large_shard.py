@@ -12,8 +12,10 @@ from benchmarks.contender import resident_bytes
 from monolith_features.schema import Schema
 from monolith_ops.table_set import TableSet
 from monolith_ps.delta_sender import DeltaSender
+from monolith_ps.dense import DenseVariables
 from monolith_ps.files import Location
-from monolith_ps.snapshot import Snapshot, write_snapshot
+from monolith_ps.snapshot import Snapshot
+from monolith_ps.snapshot_writing import write_snapshot
 from monolith_ps.store import Shard
 from monolith_serving.follower import Follower
 from monolith_serving.replica import Replica
@@ -39,7 +41,8 @@ size = (folder / "rows").size()
 folder.remove()
 
 replica = Replica(schema)
-with DeltaSender(Shard(tables, [], None), "run") as sender, Follower(replica, sender.address) as f:
+shard = Shard(tables, DenseVariables([], None))
+with DeltaSender(shard, "run") as sender, Follower(replica, sender.address) as f:
     f.wait_for(sender.publish())
 digests.append(digest(replica.tables))
 extra.append(resident_bytes(peak=True) - one_copy - replica.tables.stats()["t"].bytes)

@@ -53,6 +53,9 @@ CALLS = {
         [i64(1, 2), i32(0, 1, 2), np.int32(2)],
     ),
     "dedup": (lambda *a: ops.monolith_dedup(*a, [0, 1]), [i64(1, 2), ones(2), i32([1, 1])]),
+    "slices": (ops.monolith_slices, [i64(1, 2)]),
+    "take": (lambda *a: ops.monolith_take_rows(*a, [2, 3]), [ones(5), i64(0, 1, 2), i64(1, 0)]),
+    "sum": (lambda *a: ops.monolith_sum_rows(*a, [2, 3]), [ones(5), i64(0, 1, 2), i64(1, 0)]),
     "pool": (lambda *a: ops.monolith_pool(*a, **POOLING), [ones(4), *LISTS]),
     "unpool": (lambda *a: ops.monolith_pool_gradient(*a, **POOLING), [ones(2, 2), *LISTS]),
 }

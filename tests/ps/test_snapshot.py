@@ -12,7 +12,8 @@ import pytest
 from monolith import InputError, Table, initializers, optimizers
 from monolith_ops.table_set import TableSet
 from monolith_ps.files import Location
-from monolith_ps.snapshot import Snapshot, write_snapshot
+from monolith_ps.snapshot import Snapshot
+from monolith_ps.snapshot_writing import write_snapshot
 from tests.oracle.chunks import sections
 
 
@@ -76,7 +77,7 @@ def test_kill_in_the_middle_of_a_save_leaves_the_last_one(tmp_path):
     program = """
 import os, sys
 from monolith_ps.files import Location
-from monolith_ps.snapshot import write_snapshot
+from monolith_ps.snapshot_writing import write_snapshot
 def chunks():
     yield bytes(1 << 20)
     os.kill(os.getpid(), 9)

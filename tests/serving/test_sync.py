@@ -8,6 +8,8 @@ from monolith import Feature, Table
 from monolith_features.schema import Schema
 from monolith_ops.table_set import TableSet
 from monolith_ps.delta_sender import DeltaSender
+from monolith_ps.dense import DenseVariables
+from monolith_ps.id_lists import IdList
 from monolith_ps.store import Shard
 from monolith_serving.follower import Follower
 from monolith_serving.replica import Replica
@@ -18,18 +20,19 @@ SCHEMA = Schema({"t": Feature()}, Table(16, ttl=10))
 
 
 def new_shard():
-    return Shard(TableSet(SCHEMA.tables), [keras.Variable([1.0, 2.0])], keras.optimizers.SGD(1.0))
+    dense = DenseVariables([keras.Variable([1.0, 2.0])], keras.optimizers.SGD(1.0))
+    return Shard(TableSet(SCHEMA.tables), dense)
 
 
 def train(shard, ids, now):
-    ids, splits = np.array(ids, np.int64), [0, len(ids)]
+    request = IdList(np.array(ids, np.int64), [0, len(ids)], ())
     shard.tables.expire(now)
-    rows = shard.pull(ids, splits, (), [now], ())
-    shard.push(ids, splits, rows + 1, [np.ones(2, np.float32)])
+    rows = shard.pull(request, [now], ())
+    shard.push(request, rows + 1, [np.ones(2, np.float32)], [1])
 
 
 def is_copy(replica, shard):
-    same_weights = (replica.weights[0].numpy() == shard.weights()["tower.0"]).all()
+    same_weights = (replica.weights[0].numpy() == shard.dense.weights()["tower.0"]).all()
     return same_weights and rows_of(replica.tables) == rows_of(shard.tables, with_slots=False)
 
 

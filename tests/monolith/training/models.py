@@ -18,7 +18,7 @@ def new_trainer(table=None, tower=None, label="click", **keys):
 
 def state_of(trainer):
     shard = trainer._learner.shard
-    dense = {name: tensor.tolist() for name, tensor in shard.dense_state().items()}
+    dense = {name: tensor.tolist() for name, tensor in shard.dense.state().items()}
     return rows_of(shard.tables), counts_of(shard.tables), dense
 
 

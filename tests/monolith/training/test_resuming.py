@@ -68,8 +68,11 @@ def test_a_model_that_contradicts_the_snapshot_is_refused_with_the_difference(tm
     new_trainer(directory=tmp_path).fit(EVENTS[:10])
     new_trainer(directory=tmp_path, table={"optimizer": optimizers.Adagrad(0.01), "admit_after": 2})
     for keys, difference in (
-        ({"table": {"dim": 4}}, "tables.item.dim is 4, but 8 in the snapshot"),
-        ({"table": {"optimizer": optimizers.Adam()}}, "optimizer is 'adam', but 'adagrad'"),
+        ({"table": {"dim": 4}}, "tables.item.dim is 4 in the job, but 8 in the snapshot"),
+        (
+            {"table": {"optimizer": optimizers.Adam()}},
+            "optimizer is 'adam' in the job, but 'adagrad'",
+        ),
         ({"tower": monolith.models.DeepFM([9])}, "model.weight_shapes is"),
         ({"label": "topic"}, "labels.click is only in the snapshot"),
     ):

@@ -1,0 +1,112 @@
+"""The commands that run one role of a cluster."""
+
+import functools
+import signal
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from monolith.cli import flags, logs
+from monolith_ops.errors import InputError
+from monolith_ops.startup import load_tensorflow
+
+if TYPE_CHECKING:
+    from monolith.cluster.topology import Topology
+    from monolith.job.spec import Job
+
+
+def ps(
+    context: typer.Context,
+    job_file: flags.JobFile,
+    data: flags.DataPath = None,
+    out: flags.Out = None,
+    assignments: flags.Assignments = None,
+    index: flags.Index = None,
+    ps_addresses: flags.PsAddresses = None,
+    worker_addresses: flags.WorkerAddresses = None,
+    bind: flags.Bind = "127.0.0.1",
+    tls_cert: flags.TlsCert = None,
+    tls_key: flags.TlsKey = None,
+    tls_ca: flags.TlsCa = None,
+    insecure: flags.Insecure = False,
+    metrics_port: flags.MetricsPort = None,
+    log_format: flags.LogFormat = "json",
+) -> None:
+    """Runs one parameter-server shard, until the job is done."""
+    job, directory, topology = _start("ps", context.params)
+    from monolith.cluster.shard_role import ShardRole
+
+    role, stop, received = ShardRole(job, job_file, directory, topology), threading.Event(), []
+
+    def receive(number: int, _: object) -> None:
+        received.append(number)
+        threading.Thread(target=stop.set).start()  # This thread may hold the event's lock.
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, receive)
+    if not role.run(stop):
+        raise typer.Exit(128 + received[0])
+
+
+def worker(
+    context: typer.Context,
+    job_file: flags.JobFile,
+    data: flags.DataPath = None,
+    out: flags.Out = None,
+    assignments: flags.Assignments = None,
+    index: flags.Index = None,
+    ps_addresses: flags.PsAddresses = None,
+    worker_addresses: flags.WorkerAddresses = None,
+    bind: flags.Bind = "127.0.0.1",
+    tls_cert: flags.TlsCert = None,
+    tls_key: flags.TlsKey = None,
+    tls_ca: flags.TlsCa = None,
+    insecure: flags.Insecure = False,
+    metrics_port: flags.MetricsPort = None,
+    log_format: flags.LogFormat = "json",
+    profile: flags.WithProfile = False,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Runs one worker. The chief, worker 0, takes the snapshots and prints the result."""
+    job, directory, topology = _start("worker", context.params)
+    from monolith.cli import reports
+    from monolith.cluster.worker_role import Worker
+    from monolith.job.assembly import build_trainer
+
+    kind = functools.partial(Worker, job, topology)
+    with reports.telling_of_a_stop():
+        result = build_trainer(job, job_file, directory, kind, log_format == "text").fit(job.data)
+    if topology.index == 0:
+        reports.show_fit(result, profile, as_json)
+
+
+def run_folder(job: "Job", out: str | None) -> str:
+    return out or str(Path("runs", job.name))
+
+
+def _start(role: str, given: dict) -> tuple["Job", str, "Topology"]:
+    """Checks the flags that both roles have, and only then waits for TensorFlow."""
+    import prometheus_client
+
+    from monolith.cluster.launcher import follow_launcher
+    from monolith.cluster.topology import find_topology
+    from monolith.job.spec import load_job
+    from monolith_ps.network import Network
+
+    follow_launcher()
+    network = Network(**{key: given[key] for key in vars(Network())})
+    topology = find_topology(
+        role, given["index"], given["ps_addresses"], given["worker_addresses"], network
+    )
+    if given["log_format"] == "json":
+        logs.log_as_json(role, topology.index)
+    job = load_job(given["job_file"], given["data"], given["assignments"] or ())
+    if port := given["metrics_port"]:
+        try:
+            prometheus_client.start_http_server(port, network.bind)
+        except OSError as error:
+            raise InputError(f"--metrics-port {port}: {error.strerror}") from None
+    load_tensorflow()
+    return job, run_folder(job, given["out"]), topology

@@ -1,0 +1,28 @@
+"""The terms that each role reads from its own copy of the job."""
+
+from monolith.cluster.topology import Topology
+from monolith.job.spec import Job
+from monolith_features.schema import Schema
+from monolith_ops.settings import to_plain
+from monolith_ps.terms import Terms
+
+# These change no result, so they may differ from role to role.
+_FREE = ("pipeline_depth", "xla", "snapshot_every", "keep_snapshots", "bfloat16")
+
+
+def terms_of(job: Job, topology: Topology) -> Terms:
+    train = {key: value for key, value in to_plain(job.train).items() if key not in _FREE}
+    data = {key: value for key, value in to_plain(job.data).items() if key != "path"}
+    sections = {
+        name: to_plain(getattr(job, name)) for name in ("features", "label", "labels", "model")
+    }
+    return Terms(
+        shards=len(topology.shards),
+        workers=len(topology.workers),
+        tables=Schema(job.features, job.tables).tables,
+        seed=job.train.seed,
+        synchronous=job.cluster.synchronous,
+        max_lead=job.cluster.max_lead,
+        wire=job.cluster.wire,
+        job=sections | {"train": train, "data": data},
+    )

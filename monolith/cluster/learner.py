@@ -1,0 +1,141 @@
+"""A worker's learner.
+
+Every worker walks the same steps and keeps the same clock and position, but trains only its share
+of each step. So one step number says how far any of them has got.
+"""
+
+import concurrent.futures
+from typing import Any
+
+import numpy as np
+
+from monolith.cluster.options import ClusterOptions
+from monolith.cluster.topology import Topology
+from monolith.training.learner import Learner
+from monolith.training.metrics import Metrics, Quality
+from monolith.training.options import Options
+from monolith.training.saved_state import RunState
+from monolith.training.step import Prepared
+from monolith_features.batch import Batch
+from monolith_ops.errors import InputError
+from monolith_ps import telemetry
+from monolith_ps.connections import Connections
+from monolith_ps.dense import DenseVariables
+from monolith_ps.files import Location
+from monolith_ps.remote_store import RemoteStore
+from monolith_ps.roster import CHIEF
+from monolith_ps.snapshot import TOWER, Snapshot
+from monolith_ps.snapshot_writing import commit, new_snapshot, write_parts
+from monolith_ps.terms import Terms
+
+
+class WorkerLearner(Learner):
+    store: RemoteStore
+
+    def __init__(self, terms: Terms, topology: Topology, cluster: ClusterOptions, *model: Any):
+        self._terms = terms
+        self._topology = topology
+        self._cluster = cluster
+        self.first_step = 0  # Those before it were done in an earlier life.
+        self._saver = concurrent.futures.ThreadPoolExecutor(1)
+        self._saving: concurrent.futures.Future | None = None
+        super().__init__(*model)
+        self.step_size *= terms.workers
+
+    def prepare(self, batch: Batch) -> Prepared:
+        index, workers = self._topology.index, self._terms.workers
+        share = batch[len(batch) * index // workers : len(batch) * (index + 1) // workers]
+        return self.step.prepare(share)._replace(times=batch.time)
+
+    def new_metrics(self) -> Metrics:
+        return _TeamMetrics(list(self.tasks), self.store.connections, self._is_chief)
+
+    def meet(self) -> None:
+        self.store.connections.meet(self.state.step, wait=self._is_chief)
+
+    def save(self, directory: Location, keep: int) -> Location:
+        self._finish_saving()
+        return self._write(directory, keep, self.state, self.tower.exported)
+
+    def begin_saving(self, directory: Location, keep: int) -> None:
+        if not self._saving:
+            state, tower = self.state.model_copy(deep=True), self.tower.exported
+            self._saving = self._saver.submit(self._write, directory, keep, state, tower)
+
+    @property
+    def _is_chief(self) -> bool:
+        return self._topology.index == CHIEF
+
+    def _open_store(self, dense: DenseVariables, options: Options) -> RemoteStore:
+        if any(variable.constraint for variable in dense.trainable):
+            raise InputError(
+                "a weight with a constraint cannot train on shards, which run no tower code"
+            )
+        topology = self._topology
+        return RemoteStore(
+            self._terms,
+            topology.index,
+            topology.shards,
+            topology.network,
+            self._cluster.deadline,
+            dense,
+        )
+
+    def _load_parameters(self, snapshot: Snapshot) -> None:
+        self.store.skip_to(snapshot.state["step"])
+
+    def _run_step(
+        self, prepared: Prepared, now: int | None
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        if self._saving and self._saving.done():
+            self._finish_saving()
+        if self.state.step < self.first_step:
+            self.store.skip_to(self.state.step)
+            return None
+        learned = super()._run_step(prepared, now)
+        telemetry.STEP.set(self.state.step)
+        telemetry.EXAMPLES.inc(len(prepared.batch))
+        return learned
+
+    def _finish_saving(self) -> None:
+        saving, self._saving = self._saving, None
+        if saving:
+            saving.result()
+
+    def _write(self, directory: Location, keep: int, state: RunState, tower: bytes) -> Location:
+        """Shards begin once all workers are past `state`, so no example can be skipped."""
+        latest = Snapshot.latest(directory)
+        base = 0
+        if latest and len(latest.chain()) < self._cluster.full_snapshot_every:
+            base = latest.number
+        with new_snapshot(directory, keep) as folder:
+            index = self.store.save(int(folder.name), base, state.step)
+            for part in index:
+                if not (folder / part).is_file():
+                    raise InputError(f"{folder / part} is not here: all roles must share one --out")
+            index |= write_parts(folder, {TOWER: [tower]})
+            commit(folder, self._described(state), index, self._terms.shards, base)
+        telemetry.SNAPSHOT_TIME.set_to_current_time()
+        return folder
+
+
+class _TeamMetrics(Metrics):
+    """The other workers send their scored examples to the chief."""
+
+    def __init__(self, tasks: list[str], connections: Connections, is_chief: bool):
+        super().__init__(tasks)
+        self._connections = connections
+        self._is_chief = is_chief
+
+    def add_scored(self, scored: np.ndarray) -> None:
+        super().add_scored(scored)
+        if not self._is_chief:
+            self._connections.outbox.append(scored.astype(np.float32).tobytes())
+
+    def by_task(self) -> dict[str, Quality]:
+        while self._connections.inbox:
+            report = np.frombuffer(self._connections.inbox.pop(), np.float32)
+            super().add_scored(
+                report.reshape(3, len(report) // 3 // len(self._tasks), len(self._tasks))
+            )
+        return super().by_task()

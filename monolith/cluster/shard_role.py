@@ -1,0 +1,84 @@
+"""`monolith ps`: one shard, from its start to the end of the job."""
+
+import functools
+import logging
+import threading
+import time
+
+from monolith_ps.shard_pb2_grpc import add_ShardServicer_to_server
+
+from monolith.cluster.agreement import terms_of
+from monolith.cluster.topology import Topology
+from monolith.job.assembly import build_optimizer
+from monolith.job.spec import Job
+from monolith.training.saved_state import require_same_model
+from monolith_features.schema import Schema
+from monolith_ops.errors import ClusterError
+from monolith_ps import telemetry
+from monolith_ps.connections import HEARTBEAT_SECONDS, describe_missing
+from monolith_ps.files import Location
+from monolith_ps.network import Server
+from monolith_ps.shard_service import ShardService
+from monolith_ps.snapshot import Snapshot
+
+# How long it stays for workers that have yet to hear of the end, or of who is missing.
+_LINGER_SECONDS = 10 * HEARTBEAT_SECONDS
+_log = logging.getLogger("monolith")
+
+
+class ShardRole:
+    def __init__(self, job: Job, job_path: str, directory: str, topology: Topology):
+        self.service = ShardService(
+            terms_of(job, topology),
+            topology.index,
+            build_optimizer(job, job_path),
+            Location(directory),
+            job.cluster.deadline,
+        )
+        self._job = job
+        self._directory = Location(directory)
+        self._topology = topology
+
+    def run(self, stop: threading.Event) -> bool:
+        """Returns True at the end of the job. If `stop` comes first, it drains and hands over."""
+        service, topology = self.service, self._topology
+        add = functools.partial(add_ShardServicer_to_server, service)
+        # A worker has a step and a heartbeat under way, and may have left a call that still waits.
+        threads = 3 * len(topology.workers) + 8
+        server = Server(topology.network, topology.port, {"monolith.shard.v1.Shard": add}, threads)
+        try:
+            self._restore()
+            server.set_ready(True)
+            _log.info("listening on %s:%s", topology.network.bind, topology.port)
+            self._serve(stop)
+        finally:
+            server.drain()
+        if service.roster.is_done:
+            service.files.finish()
+            _log.info("the job is done")
+        elif service.roster.joined:
+            service.files.hand_over()
+            _log.info("drained, and saved its changes for its next start")
+        return service.roster.is_done
+
+    def _restore(self) -> None:
+        if snapshot := Snapshot.latest(self._directory):
+            schema = Schema(self._job.features, self._job.tables).to_plain()
+            require_same_model(snapshot, snapshot.state["model"] | {"schema": schema})
+            _log.info("restoring from %s", snapshot.folder)
+        self.service.restore(snapshot)
+
+    def _serve(self, stop: threading.Event) -> None:
+        roster, measured = self.service.roster, 0.0
+        while not roster.is_done and not stop.wait(0.05):
+            if missing := roster.missing():
+                stop.wait(_LINGER_SECONDS)
+                raise ClusterError(describe_missing(missing, self._job.cluster.deadline))
+            if time.monotonic() - measured > 5:
+                measured = time.monotonic()
+                for name, table in self.service.tables.stats().items():
+                    telemetry.TABLE_ROWS.labels(name).set(table.rows)
+                    telemetry.TABLE_BYTES.labels(name).set(table.bytes)
+        limit = time.monotonic() + _LINGER_SECONDS
+        while not (roster.all_know_of_the_end or stop.wait(0.05) or time.monotonic() > limit):
+            pass

@@ -1,0 +1,116 @@
+"""`monolith worker`: a trainer whose parameters are on shards."""
+
+import dataclasses
+import functools
+import hashlib
+import logging
+import signal
+import threading
+from typing import Any
+
+from monolith_ps.shard_pb2_grpc import RelayStub, add_RelayServicer_to_server
+
+from monolith.cluster.agreement import terms_of
+from monolith.cluster.learner import WorkerLearner
+from monolith.cluster.topology import Topology
+from monolith.data.source import Data
+from monolith.job.spec import Job
+from monolith.training.interrupts import Interrupted, Interrupts
+from monolith.training.session import Session
+from monolith.training.trainer import FitResult, Staleness, Trainer
+from monolith_ops.errors import InputError
+from monolith_ps.files import Location
+from monolith_ps.network import Server
+from monolith_ps.relay import RelayService
+from monolith_ps.roster import CHIEF
+
+# After a signal: for the step under way and the chief's snapshot. Kubernetes allows 30 by default.
+_DRAIN_SECONDS = 25
+_log = logging.getLogger("monolith")
+
+
+class Worker(Trainer):
+    """Takes the arguments of `Trainer` after its own. It can `fit` once."""
+
+    _learner: WorkerLearner
+
+    def __init__(self, job: Job, topology: Topology, *model: Any, progress: bool, **options: Any):
+        self._job = job
+        self._topology = topology
+        self._leads = topology.index == CHIEF
+        self._agreed_files: list[Location] = []
+        super().__init__(*model, progress=progress and self._leads, **options)
+
+    def fit(self, data: Any) -> FitResult:
+        store, topology = self._learner.store, self._topology
+        server = Server(
+            topology.network,
+            topology.port,
+            self._relay(),
+            2 * len(topology.workers) * len(topology.shards) + 2,
+        )
+        try:
+            with Interrupts(lambda: None):
+                self._join(data)
+            server.set_ready(True)
+            result = super().fit(data)
+            if self._leads and not self._job.cluster.synchronous and len(topology.workers) > 1:
+                result = dataclasses.replace(result, staleness=Staleness(*store.staleness()))
+            with Interrupts(lambda: None):
+                store.connections.finish(self._leads)
+            return result
+        finally:
+            server.drain()
+            store.connections.close()
+
+    def _join(self, data: Data) -> None:
+        store, present = self._learner.store, {_fingerprint(file): file for file in data.files()}
+        self._learner.first_step = store.open(list(present))
+        if not present.keys() >= set(store.files):
+            raise InputError(
+                f"{data.path}: another worker has files that are missing or different here"
+            )
+        self._agreed_files = [present[fingerprint] for fingerprint in store.files]
+        if self._learner.first_step > self._learner.state.step:
+            _log.info("taking up its share at step %s", f"{self._learner.first_step:,}")
+
+    def _relay(self) -> dict[str, Any]:
+        """A host's workers take turns at being the relay for a shard."""
+        topology, cluster, store = self._topology, self._job.cluster, self._learner.store
+        neighbours = topology.neighbours()
+        if not (cluster.synchronous and cluster.hierarchical and len(neighbours) > 1):
+            return {}
+        links = store.connections.links
+        turns = {link.index: neighbours[link.index % len(neighbours)] for link in links}
+        # Workers of one host have nothing to save on the way to a shard that is there too.
+        turns = {shard: worker for shard, worker in turns.items() if not topology.is_beside(shard)}
+        stubs = {
+            worker: RelayStub(topology.network.connect(topology.workers[worker]))
+            for worker in set(turns.values())
+        }
+        store.relays = {shard: stubs[worker] for shard, worker in turns.items()}
+        own = {shard: links[shard].stub for shard in turns if turns[shard] == topology.index}
+        service = RelayService(neighbours, own, store.codec)
+        return {"monolith.shard.v1.Relay": functools.partial(add_RelayServicer_to_server, service)}
+
+    def _new_learner(self, *model: Any) -> WorkerLearner:
+        terms = terms_of(self._job, self._topology)
+        return WorkerLearner(terms, self._topology, self._job.cluster, *model)
+
+    def _new_session(self, data: Data) -> Session:
+        directory = self._directory if self._leads else None
+        return Session(self._learner, data, self._options, directory, self._progress, self._hurry)
+
+    def _files(self, data: Data) -> list[Location]:
+        return self._agreed_files
+
+    def _hurry(self) -> None:
+        """A step or a save may be waiting for a role that was stopped too."""
+        close = self._learner.store.connections.close
+        timer = threading.Timer(_DRAIN_SECONDS, close, [Interrupted(signal.SIGTERM)])
+        timer.daemon = True
+        timer.start()
+
+
+def _fingerprint(file: Location) -> int:
+    return int.from_bytes(hashlib.sha256(f"{file.name}/{file.size()}".encode()).digest()[:8])

@@ -1,0 +1,175 @@
+"""A store that is spread over shards in other processes."""
+
+import concurrent.futures
+import contextlib
+import functools
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import grpc
+import numpy as np
+import tensorflow as tf
+
+from monolith_ops.errors import InputError
+from monolith_ops.table_set import TableStats
+from monolith_ps import named_tensors
+from monolith_ps import shard_pb2 as messages
+from monolith_ps.connections import Connections, Link
+from monolith_ps.dense import DenseVariables
+from monolith_ps.id_lists import IdList, Parts, view
+from monolith_ps.merging import Update
+from monolith_ps.network import Network
+from monolith_ps.requests import encode_push
+from monolith_ps.rounds import pull_tick, push_tick
+from monolith_ps.shard_pb2_grpc import RelayStub
+from monolith_ps.snapshot_writing import PartIndex
+from monolith_ps.terms import Terms
+from monolith_ps.wire import RowCodec, decode_arrays, encode_arrays, encode_ids
+
+T = TypeVar("T")
+
+
+class RemoteStore:
+    """`dense` is the worker's copy of the tower. Set `relays`, by shard, to send steps by them."""
+
+    in_graph = False
+
+    def __init__(
+        self,
+        terms: Terms,
+        worker: int,
+        addresses: Sequence[str],
+        network: Network,
+        deadline: float,
+        dense: DenseVariables,
+    ):
+        self.connections = Connections(terms, worker, addresses, network, deadline, self._introduce)
+        self.codec = RowCodec(terms.dims, terms.wire)
+        self.relays: Mapping[int, RelayStub] = {}
+        self.files: Sequence[int] = []
+        self._terms = terms
+        self._worker = worker
+        self._dense = dense
+        self._deadline = deadline
+        self._step = self._version = 0
+        self._must_expire = False
+        # A step's calls and a snapshot's are under way together.
+        self._threads = concurrent.futures.ThreadPoolExecutor(3 * terms.shards)
+        self._assign = tf.function(self._assign_weights, autograph=False)
+
+    def open(self, files: Sequence[int]) -> int:
+        """Joins the job, which settles `files`. Returns the step that this worker was last at."""
+        self.files = files
+        replies = self.connections.open()
+        self.files = list(replies[0].files)
+        return max(reply.passed for reply in replies) // 2
+
+    def skip_to(self, step: int) -> None:
+        """Says that this worker has finished `step`, in an earlier life."""
+        for link in self.connections.links:
+            link.passed = max(link.passed, push_tick(step))
+
+    def route(self, ids: IdList) -> Parts:
+        return Parts.by_shard(IdList._make(map(view, ids)), self._terms.shards, self.codec.dims)
+
+    def pull(self, request: Parts, time: Any, step: Any) -> tf.Tensor:
+        self._step = int(view(step)[0])
+        moment = {"time": int(view(time)[0])} if len(time) else {}
+        must_expire, self._must_expire = self._must_expire, False
+        return self._pull(request, self._step, expire=must_expire, **moment)
+
+    def push(
+        self,
+        request: Parts,
+        row_gradients: tf.Tensor,
+        dense_gradients: Sequence[tf.Tensor],
+        examples: tf.Tensor,
+    ) -> None:
+        shares, count = request.take(row_gradients), int(view(examples)[0])
+        flat = np.frombuffer(encode_arrays(list(map(view, dense_gradients))), np.float32)
+        if not np.isfinite(flat).all():
+            raise InputError(f"training diverged by step {self._step}. Lower a learning rate")
+        state = encode_arrays([variable.numpy() for variable in self._dense.untrained])
+
+        def push_to(link: Link) -> None:
+            dense = (flat, state) if link.index == 0 else (flat[:0], b"")
+            update = Update(
+                request.parts[link.index], shares[link.index], *dense, count, self._version
+            )
+            message = encode_push(update, self.codec, link.index, [self._worker], self._step)
+            self._step_call(link, "Push", message, push_tick(self._step))
+
+        self._on_each(push_to)
+
+    def read(self, ids: tf.Tensor, splits: tf.Tensor) -> tf.Tensor:
+        return self._pull(self.route(IdList(ids, splits, np.ones(len(ids), np.int32))), step=0)
+
+    def expire(self, now: int) -> None:
+        self._must_expire = True
+
+    def stats(self) -> dict[str, TableStats]:
+        replies = self._ask_all("Stats", messages.StatsRequest())
+        sums = np.sum([[r.rows, r.bytes, r.refused_gradients] for r in replies], axis=0)
+        return dict(zip(self._terms.tables, map(TableStats, *sums.tolist()), strict=True))
+
+    def staleness(self) -> tuple[float, int]:
+        """The mean and the most, over the life of shard 0."""
+        reply = self.connections.call(self.connections.links[0], "Stats", messages.StatsRequest())
+        return reply.mean_staleness, reply.max_staleness
+
+    def save(self, number: int, base: int, step: int) -> PartIndex:
+        replies = self._ask_all("Save", messages.SaveRequest(number=number, base=base, step=step))
+        return {part: chunks for r in replies for part, chunks in json.loads(r.index).items()}
+
+    def _pull(self, request: Parts, step: int, **moment: Any) -> tf.Tensor:
+        def pull_from(link: Link) -> np.ndarray:
+            ids = request.parts[link.index]
+            message = messages.PullRequest(
+                shard=link.index,
+                workers=[self._worker],
+                step=step,
+                ids=encode_ids(ids, with_counts=step > 0),
+                **moment,
+            )
+            reply = self._step_call(link, "Pull", message, pull_tick(step))
+            if link.index == 0:
+                self._assign(decode_arrays(reply.weights, self._dense.variables, "weights"))
+                self._version = reply.version
+            return self.codec.decode_rows(reply.rows, ids)
+
+        return request.sum(self._on_each(pull_from))
+
+    def _step_call(self, link: Link, method: str, message: Any, tick: int) -> Any:
+        reply = None
+        if tick and (relay := self.relays.get(link.index)):
+            with contextlib.suppress(grpc.RpcError, ValueError):
+                reply = getattr(relay, method)(message, timeout=self._deadline)
+        if reply is None:
+            reply = self.connections.call(link, method, message)
+        link.passed = max(link.passed, tick)
+        return reply
+
+    def _ask_all(self, method: str, request: Any) -> list[Any]:
+        return self._on_each(
+            functools.partial(self.connections.call, method=method, request=request)
+        )
+
+    def _on_each(self, work: Callable[[Link], T]) -> list[T]:
+        """In parallel, since a shard may wait for other workers, who wait for another shard."""
+        first, *others = self.connections.links
+        futures = [self._threads.submit(work, link) for link in others]
+        return [work(first), *(future.result() for future in futures)]
+
+    def _assign_weights(self, weights: Sequence[tf.Tensor]) -> None:
+        for variable, weight in zip(self._dense.variables, weights, strict=True):
+            variable.assign(weight)
+
+    def _introduce(self, shard: int) -> dict[str, Any]:
+        if shard:
+            return {}
+        return {
+            "weights": named_tensors.encode(self._dense.weights()),
+            "trainable": [variable.trainable for variable in self._dense.variables],
+            "files": self.files,
+        }

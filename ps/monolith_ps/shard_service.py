@@ -1,0 +1,172 @@
+"""One shard of a cluster, behind shard.proto."""
+
+import json
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import grpc
+import keras
+
+from monolith_ops.errors import InputError
+from monolith_ops.table_set import TableSet
+from monolith_ps import shard_pb2 as messages
+from monolith_ps.files import Location
+from monolith_ps.hosted_tower import HostedTower
+from monolith_ps.id_lists import IdList, Parts, owners
+from monolith_ps.merging import Update, merge_updates
+from monolith_ps.requests import check_sender, decode_push
+from monolith_ps.roster import Roster
+from monolith_ps.rounds import Rounds, TryAgain, pull_tick, push_tick
+from monolith_ps.shard_files import ShardFiles
+from monolith_ps.snapshot import Snapshot
+from monolith_ps.telemetry import handler
+from monolith_ps.terms import Terms, compare
+from monolith_ps.wire import Malformed, RowCodec, require
+
+_log = logging.getLogger("monolith")
+
+
+class ShardService:
+    """Shard 0 also holds the tower, and keeps asynchronous workers within `max_lead` steps."""
+
+    def __init__(
+        self,
+        terms: Terms,
+        index: int,
+        optimizer: keras.Optimizer,
+        directory: Location,
+        deadline: float,
+    ):
+        self.tables = TableSet(terms.tables, terms.seed)
+        self._tower = HostedTower(optimizer) if index == 0 else None
+        self.files = ShardFiles(directory, index, terms.shards, self.tables, self._tower)
+        self.roster = Roster(terms.workers, deadline)
+        self._terms = terms
+        self._index = index
+        self._deadline = deadline
+        self._codec = RowCodec(terms.dims, terms.wire)
+        self._rounds = Rounds(range(terms.workers))
+        self._is_ready = False
+
+    def restore(self, snapshot: Snapshot | None) -> None:
+        """Until this returns, workers are told to wait."""
+        self.files.restore(snapshot)
+        for worker in range(self._terms.workers):
+            self._rounds.note(worker, push_tick(snapshot.state["step"] if snapshot else 0))
+        self.roster = Roster(self._terms.workers, self._deadline)
+        self._is_ready = True
+
+    @handler
+    def Join(self, request: messages.JoinRequest, _: Any) -> messages.JoinReply:
+        try:
+            theirs = json.loads(request.terms)
+        except (ValueError, RecursionError):
+            raise Malformed("the terms must be JSON") from None
+        names = "the worker's job", "the shard's"
+        for difference in compare(theirs, self._terms.for_shard(self._index), names):
+            raise InputError(difference)
+        require(request.worker < self._terms.workers, f"there is no worker {request.worker}")
+        if not self._is_ready:
+            return messages.JoinReply(is_ready=False)
+        if self._tower:
+            self._tower.declare(request.weights, request.trainable)
+        files = self.roster.join(request.worker, request.files)
+        _log.info("worker %s has joined", request.worker)
+        passed = self._rounds.passed[request.worker]
+        return messages.JoinReply(is_ready=True, passed=passed, files=files)
+
+    @handler
+    def Heartbeat(self, request: messages.HeartbeatRequest, _: Any) -> messages.HeartbeatReply:
+        self._require_joined([request.worker])
+        self._rounds.note(request.worker, request.passed)
+        return self.roster.answer(request)
+
+    @handler
+    def Pull(self, request: messages.PullRequest, context: Any) -> messages.PullReply:
+        ids = self._codec.decode_ids(request.ids, with_counts=request.step > 0)
+        self._check(request, ids)
+        has_time = request.HasField("time")
+        require(0 <= request.time < 2**32, "a time must be in seconds since 1970")
+        needs_time = request.step and any(table.ttl for table in self._terms.tables.values())
+        require(has_time or not needs_time, "a table has a ttl, so a pull needs a time")
+
+        def admit(lists: list[IdList]) -> Sequence[Any]:
+            if request.expire:
+                self.tables.expire(request.time)
+            moment = [request.time] if has_time else [], [request.step]
+            if len(lists) == 1:
+                return [self.tables.read_or_admit(*lists[0], *moment)]
+            parts = Parts.merged(lists, self._codec.dims)
+            return parts.take(self.tables.read_or_admit(*parts.whole, *moment))
+
+        rows = None
+        if request.step:
+            if self._tower and not self._terms.synchronous:
+                self._rounds.note(request.workers[0], push_tick(request.step - 1))
+                slowest = push_tick(request.step - 1 - self._terms.max_lead)
+                self._rounds.wait_for_all(slowest, context.is_active)
+            rows = self._once(request, pull_tick(request.step), ids, admit, context)
+        if rows is None:
+            rows = self.tables.read(ids.ids, ids.splits)
+        weights, version = self._tower.weights() if self._tower else (b"", 0)
+        return messages.PullReply(
+            rows=self._codec.encode_rows(rows), weights=weights, version=version
+        )
+
+    @handler
+    def Push(self, request: messages.PushRequest, context: Any) -> messages.PushReply:
+        update = decode_push(request, self._codec)
+        self._check(request, update.ids)
+        if self._tower:
+            self._tower.check(update)
+        else:
+            require(not len(update.dense_gradients), "only shard 0 takes dense gradients")
+        self._once(request, push_tick(request.step), update, self._apply, context)
+        return messages.PushReply()
+
+    @handler
+    def Save(self, request: messages.SaveRequest, context: Any) -> messages.SaveReply:
+        require(request.base < request.number, "a snapshot must come after its base")
+        self._require_joined([0])
+        self._rounds.wait_for_all(push_tick(request.step), context.is_active)
+        index = self.files.save(request.number, request.base)
+        _log.info("wrote its part of snapshot %s", request.number)
+        return messages.SaveReply(index=json.dumps(index))
+
+    @handler
+    def Stats(self, request: messages.StatsRequest, _: Any) -> messages.StatsReply:
+        stats, tower = self.tables.stats().values(), self._tower
+        return messages.StatsReply(
+            rows=[table.rows for table in stats],
+            bytes=[table.bytes for table in stats],
+            refused_gradients=[table.refused_gradients for table in stats],
+            mean_staleness=tower.total_staleness / max(tower.version, 1) if tower else 0,
+            max_staleness=tower.max_staleness if tower else 0,
+        )
+
+    def _apply(self, updates: list[Update]) -> list[None]:
+        update = merge_updates(updates, self._codec.dims)
+        self.tables.update(update.ids.ids, update.ids.splits, update.row_gradients)
+        if self._tower:
+            self._tower.apply(update)
+        return [None] * len(updates)
+
+    def _once(
+        self, request: Any, tick: int, item: Any, act: Callable, context: grpc.ServicerContext
+    ) -> Any:
+        if self._terms.synchronous:
+            return self._rounds.together(request.workers, tick, item, act, context.is_active)
+        return self._rounds.alone(request.workers[0], tick, lambda: act([item])[0])
+
+    def _check(self, request: Any, ids: IdList) -> None:
+        """Before a request joins a round, where its fault would fall on the other workers too."""
+        check_sender(request, range(self._terms.workers))
+        require(self._terms.synchronous or len(request.workers) == 1, "a request has one worker")
+        is_ours = (owners(ids.ids, self._terms.shards) == self._index).all()
+        require(request.shard == self._index and is_ours, f"this is shard {self._index}")
+        self._require_joined(request.workers)
+
+    def _require_joined(self, workers: Sequence[int]) -> None:
+        if not self.roster.joined.issuperset(workers):
+            raise TryAgain("join first")

@@ -1,0 +1,59 @@
+"""The Prometheus metrics of the training roles, and what turns a handler's errors into statuses."""
+
+import functools
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import grpc
+import tensorflow as tf
+from prometheus_client import Counter, Gauge, Histogram
+
+from monolith_ops.errors import InputError
+from monolith_ps.rounds import TryAgain
+from monolith_ps.wire import Malformed
+
+REQUESTS = Counter("monolith_requests", "Calls that were answered.", ["method", "status"])
+REQUEST_SECONDS = Histogram("monolith_request_seconds", "Waits for others included.", ["method"])
+STALENESS = Histogram(
+    "monolith_staleness",
+    "Pushes that were applied between a worker's pull and its push.",
+    buckets=(0, 1, 2, 4, 8, 16, 32, 64, 128),
+)
+TABLE_ROWS = Gauge("monolith_table_rows", "On this shard.", ["table"])
+TABLE_BYTES = Gauge("monolith_table_bytes", "On this shard.", ["table"])
+RETRIES = Counter("monolith_retries", "Calls that a worker had to repeat.", ["shard"])
+EXAMPLES = Counter("monolith_examples", "Trained by this worker.")
+STEP = Gauge("monolith_step", "This worker's last.")
+SNAPSHOT_TIME = Gauge("monolith_snapshot_time_seconds", "When the chief last committed one.")
+
+_STATUSES = {
+    TryAgain: grpc.StatusCode.ABORTED,
+    Malformed: grpc.StatusCode.INVALID_ARGUMENT,
+    tf.errors.InvalidArgumentError: grpc.StatusCode.INVALID_ARGUMENT,
+    InputError: grpc.StatusCode.FAILED_PRECONDITION,
+    OSError: grpc.StatusCode.INTERNAL,
+}
+_MOST_DETAILS = 2000
+_log = logging.getLogger("monolith")
+
+
+def handler(method: Callable) -> Callable:
+    name = method.__name__
+
+    @functools.wraps(method)
+    def handle(self: Any, request: Any, context: grpc.ServicerContext) -> Any:
+        try:
+            with REQUEST_SECONDS.labels(name).time():
+                reply = method(self, request, context)
+        except tuple(_STATUSES) as error:
+            status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
+            REQUESTS.labels(name, status.name).inc()
+            details = str(error)[:_MOST_DETAILS]
+            if not isinstance(error, TryAgain):
+                _log.warning("refused a %s from %s: %s", name, context.peer(), details)
+            context.abort(status, details)
+        REQUESTS.labels(name, "OK").inc()
+        return reply
+
+    return handle
