@@ -33,7 +33,7 @@ def step() -> None:
         "Hashing trick (collides)": Contender("peers.hashing_trick:step_rounds"),
         "FBGEMM (collides)": Contender("peers.fbgemm:step_rounds", environment="fbgemm"),
     }
-    show("Step", hold(contenders, rounds=9))
+    show("Step", hold(contenders, rounds=15))
 
 
 def wide() -> None:

@@ -88,7 +88,7 @@ class Batch:
 
     @functools.cached_property
     def _starts(self) -> np.ndarray:
-        return np.concatenate([[0], np.cumsum(self.lengths.sum(axis=1))])
+        return np.concatenate([[0], np.cumsum(np.einsum("ef->e", self.lengths), dtype=np.int64)])
 
     def _arrays(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in _FIELDS}

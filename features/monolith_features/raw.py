@@ -77,7 +77,8 @@ def _flatten(name: str, column: Any) -> tuple[tf.Tensor, tf.Tensor]:
 def from_arrow(columns: Mapping[str, pa.Array]) -> RawColumns:
     """Works on whole buffers: nothing here runs once for each row."""
     rows = len(next(iter(columns.values())))
-    offsets = np.zeros(len(columns) * rows + 1, np.int32)
+    offsets = np.empty(len(columns) * rows + 1, np.int32)
+    offsets[0] = 0
     cells, texts, kinds = [], [np.empty(0, np.uint8)], []
     cell_count = text_size = 0
     for c, (name, column) in enumerate(columns.items()):
@@ -99,7 +100,7 @@ def from_arrow(columns: Mapping[str, pa.Array]) -> RawColumns:
             )
         if max(cell_count + len(values), text_size) >= 2**31:
             raise InputError(f"{rows} rows hold over 2 GiB, with the column {name!r}")
-        offsets[1 + c * rows : 1 + (c + 1) * rows] = ends + cell_count
+        np.add(ends, cell_count, out=offsets[1 + c * rows : 1 + (c + 1) * rows])
         cell_count += len(values)
     return RawColumns(
         np.concatenate(cells),
@@ -121,7 +122,7 @@ def _values_and_ends(name: str, column: pa.Array) -> tuple[pa.Array, np.ndarray]
         ends = np.cumsum((lengths.fill_null(0) if lengths.null_count else lengths).to_numpy())
         column = column.flatten()
     else:
-        ends = np.arange(1, len(column) + 1)
+        ends = np.arange(1, len(column) + 1, dtype=np.int32)
     values = _widened(name, column)
     if values.null_count:
         present = values.is_valid().to_numpy(zero_copy_only=False)

@@ -16,6 +16,7 @@ from monolith.data.times import TimeParser
 from monolith_features import raw
 from monolith_features.batch import Batch
 from monolith_features.plan import Plan
+from monolith_ops.arrays import as_tensor, view
 from monolith_ops.errors import InputError
 from monolith_ps.files import Location
 
@@ -100,8 +101,8 @@ class ExampleReader:
         source, chunk, times = item
         with naming(source):
             columns = raw.from_arrow({name: chunk.columns[name] for name in self._plan.columns})
-        views = (np.asarray(memoryview(tensor)) for tensor in self._plan.run(columns))  # No copies.
-        ids, id_weights, lengths, dense, problems = views
+        transformed = self._plan.run(raw.RawColumns._make(map(as_tensor, columns)))
+        ids, id_weights, lengths, dense, problems = map(view, transformed)
         for row, column, cause in self._plan.explain(problems):
             chunk.refuse([row], column, cause)
         for name in self._plan.id_columns:

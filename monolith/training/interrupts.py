@@ -1,6 +1,7 @@
 """Lets Ctrl-C and SIGTERM stop training between two steps, where it can be saved."""
 
 import contextlib
+import faulthandler
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -25,6 +26,7 @@ class Interrupts:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
+            _give_signals_their_own_stack()
             self._previous = {
                 s: signal.signal(s, self._receive) for s in (signal.SIGINT, signal.SIGTERM)
             }
@@ -52,3 +54,11 @@ class Interrupts:
         if self._received and not self._holds and not self._raised:
             self._raised = True
             raise Interrupted(self._received)
+
+
+def _give_signals_their_own_stack() -> None:
+    """TensorFlow 2.21's matrix kernels point the stack at the heap, where a signal's frame would
+    overwrite other data (oneDNN issue 4845). The stack that faulthandler sets up outlasts it."""
+    if not faulthandler.is_enabled():
+        faulthandler.enable(2)
+        faulthandler.disable()

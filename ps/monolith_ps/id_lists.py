@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from monolith_ops.arrays import view
 from monolith_ops.library import ops
 from monolith_ops.table_spec import SLICES
 
@@ -16,11 +17,6 @@ class IdList(NamedTuple):
     ids: Any
     splits: Any
     counts: Any
-
-
-def view(tensor: Any) -> np.ndarray:
-    """A tensor's values, without a copy."""
-    return np.asarray(memoryview(tensor))
 
 
 def owners(ids: Any, shards: int) -> np.ndarray:

@@ -11,13 +11,14 @@ import grpc
 import numpy as np
 import tensorflow as tf
 
+from monolith_ops.arrays import view
 from monolith_ops.errors import InputError
 from monolith_ops.table_set import TableStats
 from monolith_ps import named_tensors
 from monolith_ps import shard_pb2 as messages
 from monolith_ps.connections import Connections, Link
 from monolith_ps.dense import DenseVariables
-from monolith_ps.id_lists import IdList, Parts, view
+from monolith_ps.id_lists import IdList, Parts
 from monolith_ps.merging import Update
 from monolith_ps.network import Network
 from monolith_ps.requests import encode_push

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from monolith_ops.arrays import view
 from monolith_ps.id_lists import IdList, floats_of
 from monolith_ps.network import MOST_MESSAGE_BYTES
 from monolith_ps.shard_pb2 import Ids
@@ -64,7 +65,7 @@ class RowCodec:
         return ids
 
     def encode_rows(self, rows: Any) -> bytes:
-        return np.asarray(memoryview(rows)).astype(self._dtype, copy=False).tobytes()
+        return view(rows).astype(self._dtype, copy=False).tobytes()
 
     def decode_rows(self, data: bytes, ids: IdList) -> np.ndarray:
         rows = _array(data, self._dtype, floats_of(ids, self.dims), "rows")

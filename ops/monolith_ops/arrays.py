@@ -1,0 +1,16 @@
+"""Between NumPy and TensorFlow, each with one copy fewer than the usual way."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+
+def view(tensor: Any) -> np.ndarray:
+    """Read-only."""
+    return np.asarray(memoryview(tensor))
+
+
+def as_tensor(array: np.ndarray) -> tf.Tensor:
+    """It may share the array's memory, which must then not change."""
+    return tf.raw_ops.Identity(input=array)
