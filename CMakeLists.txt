@@ -10,7 +10,14 @@ if(SKBUILD)
   # pip is building the wheel: the ops, and Python code for the protos.
   find_package(Python REQUIRED COMPONENTS Interpreter)
   add_subdirectory(ops)
-  add_subdirectory(ps)
+  file(GLOB protos CONFIGURE_DEPENDS */monolith_*/*.proto)
+  set(generated ${CMAKE_BINARY_DIR}/generated)
+  add_custom_target(protos ALL
+    COMMAND ${CMAKE_COMMAND} -E make_directory ${generated}
+    COMMAND ${Python_EXECUTABLE} -m grpc_tools.protoc
+      -I${CMAKE_SOURCE_DIR}/ps -I${CMAKE_SOURCE_DIR}/serving
+      --python_out=${generated} --pyi_out=${generated} --grpc_python_out=${generated} ${protos})
+  install(DIRECTORY ${generated}/ DESTINATION .)
 else()
   add_subdirectory(ops)
   add_subdirectory(tests/ops/native)

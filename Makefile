@@ -5,9 +5,9 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 CXX_FILES = $(shell find ops tests -name '*.cc' -o -name '*.h')
 BUILD_INPUTS := pyproject.toml CMakeLists.txt \
-	$(shell find ops ps -name '*.cc' -o -name '*.h' -o -name '*.proto' -o -name CMakeLists.txt)
+	$(shell find ops ps serving -name '*.cc' -o -name '*.h' -o -name '*.proto' -o -name CMakeLists.txt)
 
-.PHONY: install demo test check lint format bench wheel
+.PHONY: install demo test test-large check lint format bench wheel
 
 install: .venv/.built
 
@@ -17,9 +17,12 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 2 $(ARGS)
 
+test-large: install
+	$(BIN)/pytest -m large
+
 # For daily work: the linters, and the tests that are not marked slow.
 check: lint
-	$(BIN)/pytest --numprocesses 2 -m 'not slow' $(ARGS)
+	$(BIN)/pytest --numprocesses 2 -m 'not slow and not large' $(ARGS)
 
 lint: install
 	$(BIN)/ruff check

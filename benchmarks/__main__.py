@@ -100,9 +100,46 @@ def saving() -> None:
     show("Saving a shard while it trains", hold(contenders, rounds=3))
 
 
+def freshness() -> None:
+    contenders = {
+        f"Sync every {n} s": Contender("ours.serving:freshness_rounds", {"every": n})
+        for n in (1, 5)
+    }
+    show("From training an example to serving it", hold(contenders, rounds=3))
+
+
+def ingest() -> None:
+    rates = {"While rows arrive": 100_000, "Idle": 0}
+    contenders = {k: Contender("ours.serving:ingest_rounds", {"rate": n}) for k, n in rates.items()}
+    show("Lookups of 2,000 ids among 10M rows", hold(contenders, rounds=7))
+
+
+def delta() -> None:
+    contenders = {
+        f"Of {n}M rows": Contender("ours.serving:delta_rounds", {"rows": n * 10**6})
+        for n in (10, 1)
+    }
+    show("Sending 10,000 touched rows", hold(contenders, rounds=7))
+
+
+def ranking() -> None:
+    ways = {
+        "gRPC": {"way": "grpc"},
+        "gRPC, 13 fields shared": {"way": "grpc", "shared": 13},
+        "REST": {"way": "rest"},
+        "The tower alone": {"way": "tower"},
+    }
+    contenders = {k: Contender("ours.serving:ranking_rounds", way) for k, way in ways.items()}
+    show("Ranking 500 candidates", hold(contenders, rounds=9))
+
+
 WORKLOADS = {
     run.__name__: run
-    for run in (table, patterns, step, wide, pooling, files, shards, hosts, saving)
+    for run in (
+        *(table, patterns, step, wide, pooling, files),
+        *(shards, hosts, saving),
+        *(freshness, ingest, delta, ranking),
+    )
 }
 
 parser = argparse.ArgumentParser(description="Prints each workload's medians as a Markdown table.")

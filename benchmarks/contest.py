@@ -55,7 +55,7 @@ def _cell(values: list[float] | None, first: list[float] | None) -> str:
     text = f"{median:,.0f}" if median >= 100 else f"{median:.3g}"
     if len(values) > 1 and max(values) > min(values):
         text += f" ±{(max(values) - min(values)) / 2 / median:.0%}"
-    return f"{text} ({statistics.median(first) / median:.2f}x)" if first else text
+    return f"{text} ({statistics.median(first) / median:.2f}x)" if first and median else text
 
 
 def _rounds(contender: Contender) -> Iterator[dict[str, float]]:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from monolith_ops.errors import InputError
     from monolith_ops.hash_table import HashTable
     from monolith_ops.table_spec import Segment, Table
+    from monolith_serving.client import RankerClient, RankerError
 
 __all__ = [
     "Data",
@@ -30,6 +31,8 @@ __all__ = [
     "HashTable",
     "InputError",
     "Label",
+    "RankerClient",
+    "RankerError",
     "Segment",
     "Table",
     "Trainer",
@@ -40,11 +43,13 @@ __all__ = [
     "predict",
 ]
 
-_SETTINGS = {
+_LIGHT = {
     "Data": "monolith.data.source:Data",
     "Feature": "monolith_features.feature:Feature",
     "InputError": "monolith_ops.errors:InputError",
     "Label": "monolith.data.label:Label",
+    "RankerClient": "monolith_serving.client:RankerClient",
+    "RankerError": "monolith_serving.client:RankerError",
     "Segment": "monolith_ops.table_spec:Segment",
     "Table": "monolith_ops.table_spec:Table",
     "initializers": "monolith_ops.initializers",
@@ -65,7 +70,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'monolith' has no attribute {name!r}")
     if name in _NEED_TENSORFLOW:
         _load_tensorflow()
-    return pkgutil.resolve_name((_SETTINGS | _NEED_TENSORFLOW)[name])
+    return pkgutil.resolve_name((_LIGHT | _NEED_TENSORFLOW)[name])
 
 
 def __dir__() -> list[str]:

@@ -14,6 +14,7 @@ from monolith_features.batch import rebatch
 from monolith_features.plan import Plan
 from monolith_features.schema import Schema
 from monolith_ps.files import Location
+from monolith_ps.identity import Identity
 from monolith_ps.snapshot import TOWER, Snapshot
 from monolith_serving.replica import Replica
 from monolith_serving.scorer import SCORING_BATCH, Scorer
@@ -28,10 +29,10 @@ def predict(directory: str | os.PathLike, data: Any) -> np.ndarray:
 
 def load_scorer(snapshot: Snapshot) -> tuple[Scorer, Plan]:
     schema = Schema.from_plain(snapshot.state["model"]["schema"])
-    replica = Replica(schema)
+    replica = Replica(Identity.of_state(snapshot.state))
     replica.load(snapshot)
     tower = load_tower(snapshot.read(TOWER))
-    return Scorer(schema, replica.tables, tower, lambda: replica.weights), Plan(schema)
+    return Scorer(schema, replica.tables, tower, lambda: replica.weights.tensors), Plan(schema)
 
 
 def score_rows(

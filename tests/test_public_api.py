@@ -17,12 +17,15 @@ from monolith.training.backtest import BacktestResult, ShardResult
 from monolith.training.profile import Profile
 from monolith.training.trainer import FitResult, Quality, Staleness, TableStats
 from monolith_ps import shard_pb2, sync_pb2
+from monolith_serving import lookup_pb2
+from monolith_serving.client import Ranked
 
 METHODS = {
     "DeepFM": ["table"],
     "Embeddings": ["call", "stats"],
     "HashTable": ["lookup", "apply_gradients", "expire", "__len__"],
-    "Trainer": ["fit", "predict"],
+    "RankerClient": ["rank"],
+    "Trainer": ["fit", "predict", "syncing"],
 }
 
 
@@ -47,18 +50,34 @@ def python_names(owner, prefix):
                 yield from parameters(f"{path}.{method}", getattr(value, method))
 
 
+def flags(group, prefix):
+    for name, command in group.commands.items():
+        for p in command.params:
+            yield f"{prefix} {name} {' '.join(p.opts + p.secondary_opts)} = {p.default}"
+        if hasattr(command, "commands"):
+            yield from flags(command, f"{prefix} {name}")
+
+
 def surface():
     yield from python_names(monolith, "monolith")
-    for result in (FitResult, Quality, Staleness, TableStats, Profile, BacktestResult, ShardResult):
+    for result in (
+        FitResult,
+        Quality,
+        Staleness,
+        TableStats,
+        Profile,
+        BacktestResult,
+        ShardResult,
+        Ranked,
+    ):
         yield from (f"{result.__name__}.{field.name}" for field in dataclasses.fields(result))
-    for name, command in typer.main.get_command(app).commands.items():
-        for p in command.params:
-            yield f"$ monolith {name} {' '.join(p.opts + p.secondary_opts)} = {p.default}"
+    yield from flags(typer.main.get_command(app), "$ monolith")
     yield from (f"job: {field.name}" for field in dataclasses.fields(spec.Job))
     yield from (f"job: model.{k} = {v}" for k, v in spec.Model())
     yield from (f"job: train.{k} = {v}" for k, v in vars(spec.Train()).items())
     yield from (f"job: cluster.{k} = {v}" for k, v in vars(spec.ClusterOptions()).items())
-    for proto in (sync_pb2.DESCRIPTOR, shard_pb2.DESCRIPTOR):
+    yield from (f"job: sync.{k} = {v}" for k, v in vars(spec.SyncOptions()).items())
+    for proto in (sync_pb2.DESCRIPTOR, shard_pb2.DESCRIPTOR, lookup_pb2.DESCRIPTOR):
         for service in proto.services_by_name.values():
             yield from (method.full_name for method in service.methods)
         for message in proto.message_types_by_name.values():

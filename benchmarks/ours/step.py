@@ -10,7 +10,7 @@ from monolith.training.step import Targets
 
 def rounds() -> Rounds:
     """Through `Trainer.fit`, so with transforms, dedup and the running AUC."""
-    trainer = _trainer(keras.optimizers.Adagrad(workload.LEARNING_RATE))
+    trainer = new_trainer(keras.optimizers.Adagrad(workload.LEARNING_RATE))
     trainer.fit(data := workload.columns())
     while True:
         yield {"examples/s": trainer.fit(data).examples_per_second}
@@ -19,7 +19,7 @@ def rounds() -> Rounds:
 def tower_rounds() -> Rounds:
     """The same compiled tower and dense optimizer, on pooled vectors that never change."""
     optimizer = keras.optimizers.Adagrad(workload.LEARNING_RATE)
-    learner = _trainer(optimizer)._learner
+    learner = new_trainer(optimizer)._learner
     variables = learner.tower.model.trainable_variables
     apply = tf.function(lambda gradients: optimizer.apply(gradients, variables), jit_compile=True)
 
@@ -39,10 +39,16 @@ def tower_rounds() -> Rounds:
         yield {"examples/s": size * calls_per_second(step, inputs)}
 
 
-def _trainer(optimizer: keras.Optimizer) -> monolith.Trainer:
+def new_trainer(optimizer: keras.Optimizer, directory: str | None = None) -> monolith.Trainer:
     tower = monolith.models.DeepFM(workload.HIDDEN)
     table = tower.table(workload.DIM, optimizer=monolith.optimizers.Adagrad(workload.LEARNING_RATE))
     features = {f"f{f:02}": monolith.Feature() for f in range(workload.FIELDS)}
     return monolith.Trainer(
-        features, tower, "click", tables=table, optimizer=optimizer, batch_size=workload.BATCH
+        features,
+        tower,
+        "click",
+        tables=table,
+        optimizer=optimizer,
+        batch_size=workload.BATCH,
+        directory=directory,
     )

@@ -42,11 +42,13 @@ class Problem(NamedTuple):
 class Plan:
     """One op call for each kind of transform at each depth of crossing.
 
-    `fuse=False` makes one call for each step instead, to measure what fusion gains.
+    `fuse=False` makes one call for each step instead, to measure what fusion gains. A call that
+    would make over `most_values` fails instead.
     """
 
-    def __init__(self, schema: Schema, fuse: bool = True):
+    def __init__(self, schema: Schema, fuse: bool = True, most_values: int = 2**31 - 1):
         self.columns = schema.columns()
+        self._most_values = most_values
         self._schema = schema
         with tf.init_scope():
             self._chains = Chains(schema)
@@ -97,6 +99,7 @@ class Plan:
                 settings=[value for step in steps for value in step.settings],
                 setting_counts=[len(step.settings) for step in steps],
                 raw_columns=[self._column_numbers[step.column] for step in steps],
+                most_cells=self._most_values,
             )
             packs.add(steps, *pack)
             problems.append(found + tf.constant([first_step, 0, 0]))

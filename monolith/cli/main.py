@@ -1,13 +1,23 @@
 """The commands and their flags."""
 
+import contextlib
 import csv
 import sys
 from typing import Annotated, NoReturn
 
 import typer
 
-from monolith.cli import logs, roles
-from monolith.cli.flags import AsJson, Assignments, DataPath, JobFile, Out, RunFolder, WithProfile
+from monolith.cli import interventions, logs, roles, serving
+from monolith.cli.flags import (
+    AsJson,
+    Assignments,
+    DataPath,
+    JobFile,
+    Out,
+    RowEncoding,
+    RunFolder,
+    WithProfile,
+)
 from monolith_ops.errors import ClusterError, InputError
 from monolith_ops.startup import load_tensorflow
 
@@ -20,12 +30,18 @@ app = typer.Typer(
 
 
 @app.command()
-def demo(as_json: AsJson = False) -> None:
+def demo(
+    keep_running: Annotated[
+        bool | None, typer.Option(help="Leaves the ranker up.", show_default="on a terminal")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """Runs the whole loop on simulated traffic."""
     load_tensorflow()
     from monolith.cli.demo import run_demo
 
-    run_demo(as_json)
+    is_watched = sys.stdin.isatty() and sys.stdout.isatty() and not as_json
+    run_demo(as_json, is_watched if keep_running is None else keep_running)
 
 
 @app.command()
@@ -71,8 +87,10 @@ def train(
     load_tensorflow()
     from monolith.job.assembly import build_trainer
 
-    with reports.telling_of_a_stop():
-        result = build_trainer(job, job_file, directory).fit(job.data)
+    trainer = build_trainer(job, job_file, directory)
+    syncing = trainer.syncing(**vars(job.sync)) if job.sync else contextlib.nullcontext()
+    with reports.telling_of_a_stop(), syncing:
+        result = trainer.fit(job.data)
     reports.show_fit(result, profile, as_json)
 
 
@@ -81,6 +99,7 @@ def backtest(
     job_file: JobFile,
     data: DataPath = None,
     shards: Annotated[int, typer.Option(min=1, help="How many times serving is synced.")] = 10,
+    encoding: RowEncoding = "float32",
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
@@ -95,7 +114,7 @@ def backtest(
     from monolith.training.backtest import backtest as run_backtest
 
     reports.show_backtest(
-        run_backtest(build_trainer(job, job_file, None), job.data, shards), as_json
+        run_backtest(build_trainer(job, job_file, None), job.data, shards, encoding), as_json
     )
 
 
@@ -111,15 +130,15 @@ def predict(
     snapshot = Snapshot.require(Location(directory))
     load_tensorflow()
     from monolith.prediction import load_scorer, stream_scores
+    from monolith_serving.scorer import score_names
 
-    tasks = snapshot.state["model"]["tasks"]
-    header = ["score", *(f"score_{task}" for task in tasks[1:])]
+    header = score_names(snapshot.state["model"]["tasks"])
     for number, scores in enumerate(
         stream_scores(*load_scorer(snapshot), data, snapshot.state["data"])
     ):
         if not number:
             csv.writer(sys.stdout, lineterminator="\n").writerow(header)
-        row = ",".join(["%.7g"] * len(tasks)) + "\n"
+        row = ",".join(["%.7g"] * len(header)) + "\n"
         sys.stdout.write(row * len(scores) % tuple(scores.ravel().tolist()))
 
 
@@ -140,8 +159,16 @@ def inspect(
     reports.show_snapshot(snapshot, as_json)
 
 
-app.command()(roles.ps)
-app.command()(roles.worker)
+for command in (
+    serving.serve,
+    interventions.rollback,
+    roles.ps,
+    roles.worker,
+    serving.serving_ps,
+    serving.ranker,
+):
+    app.command()(command)
+app.add_typer(interventions.sync, name="sync")
 
 
 def main() -> None:

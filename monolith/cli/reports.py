@@ -112,6 +112,7 @@ def show_snapshot(snapshot: Snapshot, as_json: bool) -> None:
     if as_json:
         summary = {
             "name": model["name"],
+            "version": model.get("version", 1),
             "snapshot": str(snapshot.folder),
             "format_version": VERSION,
         }
@@ -120,11 +121,7 @@ def show_snapshot(snapshot: Snapshot, as_json: bool) -> None:
         return print(json.dumps(summary | {"tables": tables, "position": files}))
     tower, tasks = model["tower"]["class"], ", ".join(model["tasks"])
     say(f"{model['name']}: {tower} for {tasks}, in {snapshot.folder}")
-    when = (
-        f"; event time {datetime.datetime.fromtimestamp(clock, datetime.UTC):%F %T} UTC"
-        if clock
-        else ""
-    )
+    when = f"; event time {_moment(clock)} UTC" if clock else ""
     say(f"Step {state['step']:,}, after {state['examples']:,} examples{when}.")
     if snapshot.shards > 1:
         say(f"Written by {snapshot.shards} shards. It loads on any number.")
@@ -142,6 +139,30 @@ def show_snapshot(snapshot: Snapshot, as_json: bool) -> None:
         others = f" and {len(group.files) - 1} more" if group.files[1:] else ""
         say(f"{group.files[0].path}{others}: {progress}")
     return None
+
+
+def show_sync(status: Mapping[str, Any]) -> None:
+    if hold := status["hold"]:
+        say(f"Sync is held since {_moment(hold['time'])} UTC: {hold['reason']}.")
+        say(f"`monolith rollback` would go to snapshot {hold['snapshot']}.")
+    else:
+        say("Sync is not held.")
+    if trainers := status["trainers"]:
+        say(f"Training sends from {', '.join(trainers)}, if it still runs.")
+    else:
+        say("No trainer is sending, so serving follows the snapshots.")
+    if status["rollbacks"]:
+        say(f"Rollbacks so far: {status['rollbacks']}.")
+    _show(
+        ["snapshot", "step", "event time (UTC)", "saved (UTC)", ""],
+        (
+            [
+                *(str(s["number"]), f"{s['step']:,}", _moment(s["clock"]), _moment(s["time"])),
+                "latest" * (s["number"] == status["latest"]),
+            ]
+            for s in status["snapshots"]
+        ),
+    )
 
 
 def _show_tables(tables: Mapping[str, Mapping[str, Any]]) -> None:
@@ -178,6 +199,10 @@ def _show(header: Sequence[str], rows: Iterable[Sequence[str]], last_is_left: bo
     say()
     console.print(table)
     say()
+
+
+def _moment(seconds: float | None) -> str:
+    return f"{datetime.datetime.fromtimestamp(seconds, datetime.UTC):%F %T}" if seconds else ""
 
 
 def _figure(auc: float | None) -> str:

@@ -1,15 +1,12 @@
-"""The commands that run one role of a cluster."""
+"""The commands that run one role of a training cluster."""
 
 import functools
-import signal
-import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
 
-from monolith.cli import flags, logs
-from monolith_ops.errors import InputError
+from monolith.cli import flags, lifetime
 from monolith_ops.startup import load_tensorflow
 
 if TYPE_CHECKING:
@@ -38,16 +35,10 @@ def ps(
     job, directory, topology = _start("ps", context.params)
     from monolith.cluster.shard_role import ShardRole
 
-    role, stop, received = ShardRole(job, job_file, directory, topology), threading.Event(), []
-
-    def receive(number: int, _: object) -> None:
-        received.append(number)
-        threading.Thread(target=stop.set).start()  # This thread may hold the event's lock.
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, receive)
-    if not role.run(stop):
-        raise typer.Exit(128 + received[0])
+    role, stop = ShardRole(job, job_file, directory, topology), lifetime.StopSignal()
+    with lifetime.starting_over_on_rollback():
+        if not role.run(stop):
+            raise typer.Exit(128 + stop.number)
 
 
 def worker(
@@ -76,7 +67,7 @@ def worker(
     from monolith.job.assembly import build_trainer
 
     kind = functools.partial(Worker, job, topology)
-    with reports.telling_of_a_stop():
+    with reports.telling_of_a_stop(), lifetime.starting_over_on_rollback():
         result = build_trainer(job, job_file, directory, kind, log_format == "text").fit(job.data)
     if topology.index == 0:
         reports.show_fit(result, profile, as_json)
@@ -87,26 +78,16 @@ def run_folder(job: "Job", out: str | None) -> str:
 
 
 def _start(role: str, given: dict) -> tuple["Job", str, "Topology"]:
-    """Checks the flags that both roles have, and only then waits for TensorFlow."""
-    import prometheus_client
-
     from monolith.cluster.launcher import follow_launcher
     from monolith.cluster.topology import find_topology
     from monolith.job.spec import load_job
-    from monolith_ps.network import Network
 
     follow_launcher()
-    network = Network(**{key: given[key] for key in vars(Network())})
+    network = lifetime.network_of(given)
     topology = find_topology(
         role, given["index"], given["ps_addresses"], given["worker_addresses"], network
     )
-    if given["log_format"] == "json":
-        logs.log_as_json(role, topology.index)
+    lifetime.begin_role(role, topology.index, network, given)
     job = load_job(given["job_file"], given["data"], given["assignments"] or ())
-    if port := given["metrics_port"]:
-        try:
-            prometheus_client.start_http_server(port, network.bind)
-        except OSError as error:
-            raise InputError(f"--metrics-port {port}: {error.strerror}") from None
     load_tensorflow()
     return job, run_folder(job, given["out"]), topology

@@ -85,7 +85,7 @@ def follow_launcher() -> None:
         os.read(0, 1)
         os.kill(os.getpid(), signal.SIGTERM)
 
-    if os.environ.pop(LAUNCHED, None):
+    if LAUNCHED in os.environ:
         threading.Thread(target=watch, daemon=True).start()
 
 

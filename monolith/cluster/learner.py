@@ -5,6 +5,7 @@ of each step. So one step number says how far any of them has got.
 """
 
 import concurrent.futures
+import time
 from typing import Any
 
 import numpy as np
@@ -84,13 +85,16 @@ class WorkerLearner(Learner):
     def _load_parameters(self, snapshot: Snapshot) -> None:
         self.store.skip_to(snapshot.state["step"])
 
+    def _skip_step(self) -> None:
+        self.store.skip_to(self.state.step)
+
     def _run_step(
         self, prepared: Prepared, now: int | None
     ) -> tuple[np.ndarray, np.ndarray] | None:
         if self._saving and self._saving.done():
             self._finish_saving()
         if self.state.step < self.first_step:
-            self.store.skip_to(self.state.step)
+            self._skip_step()
             return None
         learned = super()._run_step(prepared, now)
         telemetry.STEP.set(self.state.step)
@@ -104,7 +108,7 @@ class WorkerLearner(Learner):
 
     def _write(self, directory: Location, keep: int, state: RunState, tower: bytes) -> Location:
         """Shards begin once all workers are past `state`, so no example can be skipped."""
-        latest = Snapshot.latest(directory)
+        latest, started = Snapshot.latest(directory), time.time()
         base = 0
         if latest and len(latest.chain()) < self._cluster.full_snapshot_every:
             base = latest.number
@@ -114,7 +118,7 @@ class WorkerLearner(Learner):
                 if not (folder / part).is_file():
                     raise InputError(f"{folder / part} is not here: all roles must share one --out")
             index |= write_parts(folder, {TOWER: [tower]})
-            commit(folder, self._described(state), index, self._terms.shards, base)
+            commit(folder, self._described(state, started), index, self._terms.shards, base)
         telemetry.SNAPSHOT_TIME.set_to_current_time()
         return folder
 

@@ -1,9 +1,11 @@
 """`monolith ps`: one shard, from its start to the end of the job."""
 
+import contextlib
 import functools
 import logging
 import threading
 import time
+from collections.abc import Iterator
 
 from monolith_ps.shard_pb2_grpc import add_ShardServicer_to_server
 
@@ -16,8 +18,11 @@ from monolith_features.schema import Schema
 from monolith_ops.errors import ClusterError
 from monolith_ps import telemetry
 from monolith_ps.connections import HEARTBEAT_SECONDS, describe_missing
+from monolith_ps.control import ControlWatch, RolledBack, Trainers
+from monolith_ps.delta_sender import MOST_REPLICAS, DeltaSender
 from monolith_ps.files import Location
 from monolith_ps.network import Server
+from monolith_ps.publisher import Publisher
 from monolith_ps.shard_service import ShardService
 from monolith_ps.snapshot import Snapshot
 
@@ -35,23 +40,30 @@ class ShardRole:
             Location(directory),
             job.cluster.deadline,
         )
+        self._sender = DeltaSender(self.service.tables, topology.index, len(topology.shards))
         self._job = job
         self._directory = Location(directory)
         self._topology = topology
 
     def run(self, stop: threading.Event) -> bool:
-        """Returns True at the end of the job. If `stop` comes first, it drains and hands over."""
+        """Returns True at the end of the job. If `stop` comes first, it drains and hands over.
+        Raises `RolledBack` if the run is."""
         service, topology = self.service, self._topology
         add = functools.partial(add_ShardServicer_to_server, service)
         # A worker has a step and a heartbeat under way, and may have left a call that still waits.
         threads = 3 * len(topology.workers) + 8
-        server = Server(topology.network, topology.port, {"monolith.shard.v1.Shard": add}, threads)
+        services = {"monolith.shard.v1.Shard": add} | (
+            self._sender.service if self._job.sync else {}
+        )
+        server = Server(topology.network, topology.port, services, threads + MOST_REPLICAS)
         try:
             self._restore()
             server.set_ready(True)
-            _log.info("listening on %s:%s", topology.network.bind, topology.port)
-            self._serve(stop)
+            _log.info("listening on %s", server.address)
+            with ControlWatch(self._directory) as watch, self._publishing(watch):
+                self._serve(stop, watch)
         finally:
+            self._sender.close()
             server.drain()
         if service.roster.is_done:
             service.files.finish()
@@ -68,9 +80,27 @@ class ShardRole:
             _log.info("restoring from %s", snapshot.folder)
         self.service.restore(snapshot)
 
-    def _serve(self, stop: threading.Event) -> None:
+    @contextlib.contextmanager
+    def _publishing(self, watch: ControlWatch) -> Iterator[None]:
+        service, topology, tower = self.service, self._topology, self.service.tower
+        if not self._job.sync:
+            yield
+            return
+        if tower:
+            has_tls = bool(topology.network.tls_ca)
+            watch.now.set_trainers(Trainers(addresses=topology.shards, tls=has_tls))
+        weights = tower.state if tower else dict
+        with Publisher(self._sender, weights, self._job.sync, watch, service.files.rollbacks):
+            yield
+        if tower and service.roster.is_done:
+            # The other shards may still be sending, and replicas get any rest from the snapshot.
+            watch.now.set_trainers(None)
+
+    def _serve(self, stop: threading.Event, watch: ControlWatch) -> None:
         roster, measured = self.service.roster, 0.0
         while not roster.is_done and not stop.wait(0.05):
+            if watch.now.rollbacks > self.service.files.rollbacks:
+                raise RolledBack
             if missing := roster.missing():
                 stop.wait(_LINGER_SECONDS)
                 raise ClusterError(describe_missing(missing, self._job.cluster.deadline))

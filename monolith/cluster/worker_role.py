@@ -1,5 +1,6 @@
 """`monolith worker`: a trainer whose parameters are on shards."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -19,6 +20,7 @@ from monolith.training.interrupts import Interrupted, Interrupts
 from monolith.training.session import Session
 from monolith.training.trainer import FitResult, Staleness, Trainer
 from monolith_ops.errors import InputError
+from monolith_ps.control import Control, RolledBack
 from monolith_ps.files import Location
 from monolith_ps.network import Server
 from monolith_ps.relay import RelayService
@@ -30,7 +32,8 @@ _log = logging.getLogger("monolith")
 
 
 class Worker(Trainer):
-    """Takes the arguments of `Trainer` after its own. It can `fit` once."""
+    """Takes the arguments of `Trainer` after its own. It can `fit` once, which raises
+    `RolledBack` if the run is."""
 
     _learner: WorkerLearner
 
@@ -42,6 +45,14 @@ class Worker(Trainer):
         super().__init__(*model, progress=progress and self._leads, **options)
 
     def fit(self, data: Any) -> FitResult:
+        with self._in_directory():
+            assert self._oversight
+            self._oversight.require_current()
+            sync = self._job.sync
+            with self._oversight.guarding(sync) if sync else contextlib.nullcontext():
+                return self._join_and_fit(data)
+
+    def _join_and_fit(self, data: Any) -> FitResult:
         store, topology = self._learner.store, self._topology
         server = Server(
             topology.network,
@@ -65,7 +76,7 @@ class Worker(Trainer):
 
     def _join(self, data: Data) -> None:
         store, present = self._learner.store, {_fingerprint(file): file for file in data.files()}
-        self._learner.first_step = store.open(list(present))
+        self._learner.first_step = store.open(list(present), self._learner.state.rollbacks)
         if not present.keys() >= set(store.files):
             raise InputError(
                 f"{data.path}: another worker has files that are missing or different here"
@@ -99,7 +110,22 @@ class Worker(Trainer):
 
     def _new_session(self, data: Data) -> Session:
         directory = self._directory if self._leads else None
-        return Session(self._learner, data, self._options, directory, self._progress, self._hurry)
+        return Session(
+            self._learner,
+            data,
+            self._options,
+            directory,
+            self._progress,
+            self._oversight,
+            self._hurry,
+        )
+
+    def _on_control(self, control: Control) -> None:
+        if control.rollbacks > self._learner.state.rollbacks:
+            self._learner.store.connections.close(RolledBack())
+
+    def _before_rollback(self) -> None:
+        raise RolledBack  # The shards must start over too, and be joined again.
 
     def _files(self, data: Data) -> list[Location]:
         return self._agreed_files

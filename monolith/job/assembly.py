@@ -39,6 +39,7 @@ def build_trainer(
         optimizer=optimizer,
         directory=directory,
         name=job.name,
+        version=job.version,
         progress=progress,
         **{key: getattr(job.train, key) for key in vars(Options())},
     )

@@ -20,6 +20,7 @@ from monolith_ops import initializers, optimizers
 from monolith_ops.errors import InputError, suggestion
 from monolith_ops.settings import Name, settings
 from monolith_ops.table_spec import Dim, Segment, Table
+from monolith_ps.sync_options import SyncOptions
 
 BUILT_IN_MODELS = {"deepfm": "monolith.models:DeepFM"}
 
@@ -80,6 +81,8 @@ class Job:
     model: Annotated[Model, _or_just("name")] = Field(default_factory=Model)
     train: Annotated[Train, _MAY_BE_EMPTY] = dataclasses.field(default_factory=Train)
     cluster: Annotated[ClusterOptions, _MAY_BE_EMPTY] = Field(default_factory=ClusterOptions)
+    sync: Annotated[SyncOptions | None, _MAY_BE_EMPTY] = None
+    version: Annotated[int, Field(ge=1, lt=10**18)] = 1
 
     def __post_init__(self) -> None:
         if bool(self.label) == bool(self.labels):
@@ -185,6 +188,7 @@ def _keys_beside(location: tuple) -> list[str]:
         "data": Data,
         "train": Train,
         "cluster": ClusterOptions,
+        "sync": SyncOptions,
     }
     owner: Any = sections[parents[0]] if parents else Job
     if parents[2:3] == ["segments"]:

@@ -3,18 +3,17 @@
 import dataclasses
 import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 from monolith.data.position import Stretch
 from monolith.data.source import as_data
 from monolith.training.metrics import Metrics
+from monolith.training.serving_copy import ServingCopy
 from monolith.training.session import Session
 from monolith.training.trainer import Trainer
 from monolith_ops.errors import InputError
-from monolith_ps.delta_sender import DeltaSender
-from monolith_serving.follower import Follower
+from monolith_ops.table_spec import Encoding
 from monolith_serving.replica import Replica
-from monolith_serving.scorer import Scorer
 
 BATCH_SHARE = 5 / 7
 
@@ -40,31 +39,37 @@ class BacktestResult:
     shards: list[ShardResult]
 
 
-def backtest(trainer: Trainer, data: Any, shards: int = 10) -> BacktestResult:
+def backtest(
+    trainer: Trainer, data: Any, shards: int = 10, encoding: Encoding = "float32"
+) -> BacktestResult:
     """Trains on the first 5/7 of the data. Then, for each of `shards` parts of the rest: pushes the
-    touched rows over gRPC to a serving copy, scores the part there, and trains on it.
+    touched rows over gRPC to a serving shard, scores the part with lookups there, and trains on it.
 
-    The serving copy as it was after the batch stage gives the `batch_` figures. The trainer must
-    be new, and nothing is saved.
+    The serving copy as it was after the batch stage gives the `batch_` figures. It holds its rows
+    as `encoding`. The trainer must be new, and nothing is saved.
     """
-    return replay(trainer, data, shards, after_sync=lambda _: None)
+    return replay(trainer, data, shards, lambda _: None, encoding)
 
 
 def replay(
-    trainer: Trainer, data: Any, shards: int, after_sync: Callable[[Replica], None]
+    trainer: Trainer,
+    data: Any,
+    shards: int,
+    after_sync: Callable[[Replica], None],
+    encoding: Encoding = "float32",
 ) -> BacktestResult:
     learner, data = trainer._learner, as_data(data)
     if learner.state.step:
         raise ValueError("backtest needs a trainer that has not been trained")
     if shards < 1:
         raise ValueError(f"shards must be at least 1, got {shards}")
-    replica, tasks = Replica(learner.schema), list(learner.tasks)
-    scorer = Scorer(learner.schema, replica.tables, learner.tower.graph, lambda: replica.weights)
+    if encoding not in (known := get_args(Encoding)):
+        raise ValueError(f"encoding must be one of {known}, got {encoding!r}")
+    tasks = list(learner.tasks)
     with (
         Session(learner, data, trainer._options, None, trainer._progress) as session,
         session.open([] if data.is_in_memory else data.files(), must_count=True) as examples,
-        DeltaSender(learner.shard, learner.state.run) as sender,
-        Follower(replica, sender.address) as follower,
+        ServingCopy(learner, encoding) as serving,
     ):
         size = examples.size or 0
         cut = round(size * BATCH_SHARE)
@@ -77,13 +82,13 @@ def replay(
         )
 
         def sync() -> int:
-            before = follower.received_bytes
-            follower.wait_for(sender.publish())
-            after_sync(replica)
-            return follower.received_bytes - before
+            synced_bytes = serving.sync()
+            after_sync(serving.replica)
+            return synced_bytes
 
         def auc_of(part: tuple[int, int], overall: Metrics) -> float | None:
-            session.score(scorer, examples.between(*part), overall, metrics := Metrics(tasks))
+            metrics = Metrics(tasks)
+            session.score(serving.scorer, examples.between(*part), overall, metrics)
             session.reporter.update(part[1] - cut, overall)
             return metrics.first().auc
 

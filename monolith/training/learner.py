@@ -1,5 +1,8 @@
 """A model with all its parameters and state. It learns a batch at a time, and can be saved."""
 
+import logging
+import threading
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,16 +19,19 @@ from monolith_features.batch import Batch
 from monolith_features.plan import Plan
 from monolith_features.pooling import Pooling
 from monolith_features.schema import Schema
-from monolith_ops.errors import InputError
+from monolith_ops.errors import Diverged, InputError
 from monolith_ops.settings import to_plain
 from monolith_ops.table_set import TableSet
 from monolith_ps import named_tensors
 from monolith_ps.dense import DenseVariables
 from monolith_ps.files import Location
+from monolith_ps.identity import Identity
 from monolith_ps.snapshot import DENSE, ROWS, TOWER, Snapshot
 from monolith_ps.snapshot_writing import write_snapshot
 from monolith_ps.store import Shard, Store
 from monolith_serving.scorer import Scorer
+
+_log = logging.getLogger("monolith")
 
 
 class Learner:
@@ -34,6 +40,7 @@ class Learner:
     def __init__(
         self,
         name: str,
+        version: int,
         schema: Schema,
         model: keras.Layer,
         tasks: Mapping[str, Label],
@@ -50,9 +57,11 @@ class Learner:
         self.store = self._open_store(DenseVariables(model.variables, optimizer), options)
         self.step = TrainingStep(pooling, self.tower, self.store, options.batch_size, options.xla)
         self.scorer = Scorer(schema, self.store, self.tower.graph, lambda: model.variables)
+        self._stepping = threading.Lock()
         self._ttls = {name: table.ttl for name, table in schema.tables.items() if table.ttl}
         self._description: dict[str, Any] = {
             "name": name,
+            "version": version,
             "schema": schema.to_plain(),
             "labels": to_plain(tasks),
             "tasks": list(tasks),
@@ -62,6 +71,15 @@ class Learner:
             },
             "optimizer": {"name": type(optimizer).__name__, "variables": len(optimizer.variables)},
         }
+
+    @property
+    def identity(self) -> Identity:
+        return Identity.of_state({"model": self._description, "run": self.state.run})
+
+    def weights(self) -> dict[str, np.ndarray]:
+        """The tower's, from between two steps. Any thread may ask."""
+        with self._stepping:
+            return self.shard.dense.weights()
 
     def use_data(self, settings: dict[str, Any]) -> None:
         """Call before learning from data that is read with these settings."""
@@ -79,8 +97,15 @@ class Learner:
         return self.step.prepare(batch)
 
     def learn(self, prepared: Prepared) -> tuple[np.ndarray, np.ndarray] | None:
-        """Returns what `TrainingStep.run` does, unless the step had been done before."""
+        """Returns what `TrainingStep.run` does, unless the step is skipped or was done before."""
         state, has_time = self.state, bool(self.state.data["time"])
+        if state.skip and state.skip.covers(state.step + 1, prepared.times.min()):
+            state.step += 1
+            self._skip_step()
+            return None
+        if state.skip:
+            _log.info("skipped the data up to step %s", f"{state.step:,}")
+            state.skip = None
         if has_time:
             state.clock.advance(prepared.times)
             if self._ttls and state.clock.take_scan(min(self._ttls.values())):
@@ -105,7 +130,7 @@ class Learner:
             DENSE: [named_tensors.encode(dense)],
             TOWER: [self.tower.exported],
         }
-        return write_snapshot(directory, self._described(self.state), parts, keep)
+        return write_snapshot(directory, self._described(self.state, time.time()), parts, keep)
 
     def begin_saving(self, directory: Location, keep: int) -> Location | None:
         """Returns the snapshot, or None if it is left to be written while training goes on."""
@@ -120,10 +145,14 @@ class Learner:
         self.shard = Shard(TableSet(self.schema.tables, options.seed), dense)
         return self.shard
 
+    def _skip_step(self) -> None:
+        pass
+
     def _run_step(
         self, prepared: Prepared, now: int | None
     ) -> tuple[np.ndarray, np.ndarray] | None:
-        logits, seconds = self.step.run(prepared, now, self.state.step)
+        with self._stepping:
+            logits, seconds = self.step.run(prepared, now, self.state.step)
         if not np.isfinite(logits).all():
             raise self._diverged()
         return logits, seconds
@@ -133,12 +162,12 @@ class Learner:
             self.shard.tables.load_chunk(chunk)
         self.shard.dense.load_state(named_tensors.decode(snapshot.read(DENSE)))
 
-    def _described(self, state: RunState) -> dict[str, Any]:
+    def _described(self, state: RunState, moment: float) -> dict[str, Any]:
         tables = to_plain(self.store.stats())
-        return state.model_dump() | {"model": self._description, "tables": tables}
+        return state.model_dump() | {"model": self._description, "tables": tables, "time": moment}
 
-    def _diverged(self) -> InputError:
-        return InputError(
+    def _diverged(self) -> Diverged:
+        return Diverged(
             f"training diverged by step {self.state.step}, and was not saved. "
             "Lower a learning rate, or give large dense features `log1p`"
         )

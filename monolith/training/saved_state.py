@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from monolith.data.position import Position
 from monolith.training.clock import Clock
 from monolith_ops.errors import InputError
+from monolith_ps.control import Skip
 from monolith_ps.snapshot import Snapshot
 from monolith_ps.terms import compare
 
@@ -22,6 +23,9 @@ class RunState(BaseModel):
     clock: Clock = Clock()
     position: Position = Position()
     data: dict[str, Any] = {}  # How the latest files were read, so `predict` can read others alike.
+    is_fitted: bool = False  # It has reached the end of its data, at least once.
+    rollbacks: int = 0
+    skip: Skip | None = None  # Of the last rollback, until it is passed.
 
 
 def require_same_model(snapshot: Snapshot, wanted: Mapping[str, Any]) -> None:
@@ -45,6 +49,7 @@ def _binding(model: Mapping[str, Any]) -> dict[str, Any]:
         return {"dim": part["dim"], "optimizer": optimizer, "segments": segments}
 
     return {
+        "version": model.get("version", 1),
         "features": model["schema"]["features"],
         "tables": {name: layout(table) for name, table in model["schema"]["tables"].items()},
         "labels": model["labels"],

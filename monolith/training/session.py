@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import logging
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -15,11 +16,13 @@ from monolith.training.interrupts import Interrupts
 from monolith.training.learner import Learner
 from monolith.training.metrics import Metrics
 from monolith.training.options import Options
+from monolith.training.oversight import Oversight
 from monolith.training.profile import Profiler
 from monolith.training.reporting import Reporter
 from monolith_features.batch import Batch, rebatch
 from monolith_ops.settings import to_plain
 from monolith_ps.files import Location
+from monolith_ps.snapshot import Snapshot
 from monolith_serving.scorer import SCORING_BATCH, Scorer
 
 _log = logging.getLogger("monolith")
@@ -33,6 +36,7 @@ class Session(contextlib.ExitStack):
         options: Options,
         directory: Location | None,
         progress: bool,
+        oversight: Oversight | None = None,
         on_signal: Callable[[], None] = lambda: None,
     ):
         super().__init__()
@@ -48,7 +52,10 @@ class Session(contextlib.ExitStack):
         self._data = data
         self._options = options
         self._directory = directory
-        self._saved_step, self._saved_at = learner.state.step, time.monotonic()
+        self._oversight = oversight
+        self._saved, self._saved_at = self._progress(), time.monotonic()
+        if directory and oversight and oversight.sync and not Snapshot.latest(directory):
+            self._saved_at = -math.inf  # Serving can begin only once there is a snapshot.
 
     @contextlib.contextmanager
     def open(self, files: Sequence[Location], must_count: bool) -> Iterator[OrderedExamples]:
@@ -80,22 +87,28 @@ class Session(contextlib.ExitStack):
         metrics: Metrics | None = None,
         stretch: Stretch | None = None,
     ) -> None:
-        learner, before = self._learner, self.examples
+        learner, oversight, passed = self._learner, self._oversight, 0
         sized = rebatch(batches, learner.step_size)
         for prepared in self.pipeline.map("dedup", learner.prepare, sized):
+            if oversight:
+                oversight.require_current()
+            before = learner.state.examples
             started, will_compile = time.perf_counter(), not learner.step.is_compiled
             with self.interrupts.held():
                 learned = learner.learn(prepared)
                 if stretch:
                     stretch.trained += len(prepared.times)
-            self.examples += len(prepared.times)
+            self.examples += learner.state.examples - before
+            passed += len(prepared.times)
             if not learned:
                 continue
             logits, seconds = learned
             self.profiler.add(prepared, seconds, will_compile * (time.perf_counter() - started))
+            if oversight:
+                oversight.judge(prepared.batch, logits)
             if metrics:
                 metrics.add(prepared.batch, logits)
-                self.reporter.update(self.examples - before, metrics)
+                self.reporter.update(passed, metrics)
                 self.reporter.summarize("train", metrics, only_if_due=True)
             if time.monotonic() - self._saved_at >= self._options.snapshot_every:
                 self._save(learner.begin_saving)
@@ -111,12 +124,17 @@ class Session(contextlib.ExitStack):
         self._save(self._learner.save)
 
     def _save(self, write: Callable[[Location, int], Location | None]) -> None:
-        if not self._directory or self._learner.state.step == self._saved_step:
+        if not self._directory or self._progress() == self._saved:
             return
+        if self._oversight:
+            self._oversight.require_current(must_look=True)
         with self.interrupts.held():
             if snapshot := write(self._directory, self._options.keep_snapshots):
-                self.snapshot, self._saved_step = snapshot, self._learner.state.step
+                self.snapshot, self._saved = snapshot, self._progress()
             self._saved_at = time.monotonic()
+
+    def _progress(self) -> tuple[int, bool]:
+        return self._learner.state.step, self._learner.state.is_fitted
 
     def _rest_of_epoch(self, examples: OrderedExamples, stretch: Stretch) -> Iterator[Batch]:
         buffer = self._options.shuffle

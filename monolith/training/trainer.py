@@ -5,7 +5,7 @@ import dataclasses
 import logging
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import keras
@@ -19,13 +19,17 @@ from monolith.training.interrupts import Interrupted
 from monolith.training.learner import Learner
 from monolith.training.metrics import Metrics, Quality
 from monolith.training.options import Options
+from monolith.training.oversight import Oversight
 from monolith.training.profile import Profile
+from monolith.training.publishing import publishing
 from monolith.training.session import Session
 from monolith_features.feature import Feature
 from monolith_features.schema import Schema, Tables
 from monolith_ops.table_set import TableStats
+from monolith_ps.control import Control, RolledBack
 from monolith_ps.files import Location
 from monolith_ps.snapshot import Snapshot
+from monolith_ps.sync_options import SyncOptions
 
 _log = logging.getLogger("monolith")
 
@@ -68,6 +72,7 @@ class Trainer:
         optimizer: A Keras optimizer for the tower.
         directory: Where snapshots and summaries go. Training goes on from a snapshot there.
         name: The name that the model is served under.
+        version: Its number there. Each version is trained in a directory of its own.
         progress: Shows a progress bar on standard error.
         options: `batch_size`, `holdout`, `seed` and the other keys of a job's `train:`.
 
@@ -90,14 +95,18 @@ class Trainer:
         optimizer: keras.Optimizer | None = None,
         directory: str | os.PathLike | None = None,
         name: str = "model",
+        version: int = 1,
         progress: bool = False,
         **options: Any,
     ):
+        if not (isinstance(version, int) and 0 < version < 10**18):
+            raise ValueError(f"version must be a whole number from 1 up, got {version!r}")
         self._options = Options(**options)
         self._directory = None if directory is None else Location(directory)
         self._progress = progress
         self._learner = self._new_learner(
             name,
+            version,
             Schema(features, tables),
             tower,
             as_tasks(label),
@@ -105,28 +114,39 @@ class Trainer:
             self._options,
         )
         self._snapshot: Location | None = None
+        self._oversight: Oversight | None = None
+        self._publishing = contextlib.ExitStack()
         self._catch_up()
 
     def fit(self, data: Any) -> FitResult:
         """Trains on a `Data`, or on anything that `Data` takes as its path.
 
         Files that were trained before are skipped; a table in memory is always trained. Ctrl-C and
-        SIGTERM save a snapshot, and then raise KeyboardInterrupt.
+        SIGTERM save a snapshot, and then raise KeyboardInterrupt. After a rollback it goes on from
+        that snapshot.
         """
         data = as_data(data)
-        folder = self._directory if self._leads else None
-        with folder.exclusive() if folder else contextlib.nullcontext():
+        with self._in_directory():
+            while True:
+                self._catch_up()
+                with contextlib.suppress(RolledBack):
+                    return self._fit_and_save(data)
+
+    @contextlib.contextmanager
+    def syncing(self, **options: Any) -> Iterator[None]:
+        """Within this block, what `fit` trains goes to a `monolith serve` of the same directory.
+
+        `options` are `every` and the other keys of a job's `sync:`.
+        """
+        settings = SyncOptions(**options)
+        if not self._directory or (self._oversight and self._oversight.sync):
+            raise ValueError("syncing needs a trainer that has a directory, and is not yet syncing")
+        with self._in_directory():
+            assert self._oversight
             self._catch_up()
-            with self._new_session(data) as session:
-                try:
-                    return self._fit(session, data)
-                except Interrupted:
-                    session.save()
-                    if session.snapshot:
-                        _log.info("saved %s", session.snapshot)
-                    raise
-                finally:
-                    self._snapshot = session.snapshot or self._snapshot
+            with self._publishing, self._oversight.guarding(settings):
+                self._publish()
+                yield
 
     def predict(self, data: Any) -> np.ndarray:
         """A probability for each row, in the data's order: [rows], or [rows, tasks] for several."""
@@ -137,20 +157,68 @@ class Trainer:
         return Learner(*model)
 
     def _new_session(self, data: Data) -> Session:
-        return Session(self._learner, data, self._options, self._directory, self._progress)
+        return Session(
+            self._learner, data, self._options, self._directory, self._progress, self._oversight
+        )
 
     def _files(self, data: Data) -> list[Location]:
         return data.files()
 
+    def _on_control(self, control: Control) -> None:
+        """Called on another thread, when a hold or a rollback is noticed."""
+
+    def _before_rollback(self) -> None:
+        self._publishing.close()
+
+    @contextlib.contextmanager
+    def _in_directory(self) -> Iterator[None]:
+        if self._oversight or not (directory := self._directory):
+            yield
+            return
+        with (
+            directory.exclusive() if self._leads else contextlib.nullcontext(),
+            Oversight(self._learner, directory, self._on_control) as self._oversight,
+        ):
+            try:
+                yield
+            finally:
+                self._oversight = None
+
+    def _publish(self) -> None:
+        if self._oversight and (options := self._oversight.sync):
+            watch = self._oversight.watch
+            self._publishing.enter_context(publishing(self._learner, options, watch))
+
     def _catch_up(self) -> None:
         """Loads the latest snapshot, unless this trainer last saved or loaded that one."""
-        latest = self._directory and Snapshot.latest(self._directory)
-        if latest and str(latest.folder) != str(self._snapshot):
-            self._learner.restore(latest)
-            self._snapshot = latest.folder
-            _log.info(
-                "going on from %s, at step %s", latest.folder, f"{self._learner.state.step:,}"
-            )
+        if not (latest := self._directory and Snapshot.latest(self._directory)):
+            return
+        is_undone = self._oversight and latest.rollbacks != self._learner.state.rollbacks
+        if is_undone:
+            self._before_rollback()
+        elif (str(latest.folder), latest.rollbacks) == (
+            str(self._snapshot),
+            self._learner.state.rollbacks,
+        ):
+            return
+        self._learner.restore(latest)
+        self._snapshot = latest.folder
+        _log.info("going on from %s, at step %s", latest.folder, f"{self._learner.state.step:,}")
+        if is_undone:
+            self._publish()
+
+    def _fit_and_save(self, data: Data) -> FitResult:
+        with self._new_session(data) as session:
+            try:
+                return self._fit(session, data)
+            except Interrupted:
+                with contextlib.suppress(RolledBack):
+                    session.save()
+                if session.snapshot:
+                    _log.info("saved %s", session.snapshot)
+                raise
+            finally:
+                self._snapshot = session.snapshot or self._snapshot
 
     def _fit(self, session: Session, data: Data) -> FitResult:
         learner, options = self._learner, self._options
@@ -167,6 +235,7 @@ class Trainer:
                     session.train_epochs(examples, stretch)
                 seconds = time.monotonic() - started
                 learner.meet()
+                learner.state.is_fitted |= group is work[-1][0]
                 session.reporter.summarize("train", metrics)
                 session.save()
                 if holdout and group.covered is not None and self._leads:

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A mistake in a job, a data file or a snapshot. The message names the place and the cause."""
 
 
+class Diverged(InputError):
+    """A weight or a score of the model is no longer finite."""
+
+
 class ClusterError(Exception):
     """Another role of the job is missing or has failed. The message names it."""
 

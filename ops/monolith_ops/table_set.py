@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from monolith_ops.library import ops
-from monolith_ops.table_spec import ALL_SLICES, Table
+from monolith_ops.table_spec import ALL_SLICES, Encoding, Table
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,13 +22,14 @@ class TableSet:
     """Table `t` of a call has `ids[splits[t]:splits[t + 1]]`.
 
     Rows and gradients are one flat tensor in the order of the ids, with each table's own dim.
-    A set made `for_serving` holds weights only, and changes only through `load_chunk`.
+    A set with an `encoding` is for serving: it holds weights only, and changes by `load_chunk`.
     """
 
-    def __init__(self, specs: Mapping[str, Table], seed: int = 0, for_serving: bool = False):
+    def __init__(self, specs: Mapping[str, Table], seed: int = 0, encoding: Encoding | None = None):
         self.specs = dict(specs)
+        self._oldest_cursors: dict[str, int] = {}
         with tf.init_scope():
-            self._handles = [_create(name, spec, seed, for_serving) for name, spec in specs.items()]
+            self._handles = [_create(name, spec, seed, encoding) for name, spec in specs.items()]
 
     def read(self, ids: tf.Tensor, splits: tf.Tensor) -> tf.Tensor:
         return ops.monolith_read(self._handles, ids, splits)
@@ -45,9 +46,10 @@ class TableSet:
     def expire(self, now: Any) -> tf.Tensor:
         return ops.monolith_expire(self._handles, now)
 
-    def seal(self, oldest_cursor: int = 0) -> int:
-        """A cursor for this moment. Cursors before `oldest_cursor` will get whole slices."""
-        return int(ops.monolith_seal(self._handles, oldest_cursor))
+    def seal(self, oldest_cursor: int = 0, reader: str = "") -> int:
+        """A cursor for this moment. Those before every reader's oldest will get whole slices."""
+        self._oldest_cursors[reader] = oldest_cursor
+        return int(ops.monolith_seal(self._handles, min(self._oldest_cursors.copy().values())))
 
     def chunks(
         self, cursor: int = 0, with_slots: bool = True, slices: range = ALL_SLICES
@@ -68,13 +70,13 @@ class TableSet:
         return {name: TableStats(*row) for name, *row in zip(self.specs, *columns, strict=True)}
 
 
-def _create(name: str, spec: Table, seed: int, for_serving: bool) -> tf.Tensor:
+def _create(name: str, spec: Table, seed: int, encoding: Encoding | None) -> tf.Tensor:
     rules: list[dict[str, Any]] = []
     for segment in spec.all_segments().values():
         rules.append(dict(vars(segment.initializer)))
-        rules.append({"name": "frozen"} if for_serving else dict(vars(segment.optimizer)))
+        rules.append({"name": "frozen"} if encoding else dict(vars(segment.optimizer)))
     names = [rule.pop("name") for rule in rules]
-    policy = Table() if for_serving else spec
+    policy = Table() if encoding else spec
     return ops.monolith_create_table(
         table_name=name,
         table_seed=seed,
@@ -87,4 +89,5 @@ def _create(name: str, spec: Table, seed: int, for_serving: bool) -> tf.Tensor:
         admit_probability=policy.admit_probability,
         ttl=policy.ttl or 0,
         max_rows=policy.max_rows or 0,
+        encoding=encoding or "float32",
     )

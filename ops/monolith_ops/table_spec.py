@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY, field
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -14,11 +14,16 @@ SLICES = 256
 ALL_SLICES = range(SLICES)
 
 Dim = Annotated[int, Field(ge=1, le=2**16)]
+Encoding = Literal["float32", "float16", "int8"]
 
 
 def slices_of(shard: int, shards: int) -> range:
     """Slice `s` belongs to the shard `s * shards // SLICES`."""
     return range(math.ceil(shard * SLICES / shards), math.ceil((shard + 1) * SLICES / shards))
+
+
+def overlap(first: range, second: range) -> range:
+    return range(max(first.start, second.start), min(first.stop, second.stop))
 
 
 @settings

@@ -117,13 +117,20 @@ void Partition::Visit(Span<const Request> requests, int row_floats, const float*
 
 void Partition::Read(Span<const Request> requests, float* rows) const {
   const size_t dim = layout_.dim();
+  const auto read = [&](int row_floats, auto copy) {
+    Visit(
+        requests, row_floats, rows,
+        [&](const Request& request, Slice&, Entry, const float* row) {
+          copy(row, dim, rows + request.position * dim);
+        },
+        [&](const Request& request) { std::fill_n(rows + request.position * dim, dim, 0.f); });
+  };
   std::shared_lock lock(mutex_);
-  Visit(
-      requests, dim, rows,
-      [&](const Request& request, Slice&, Entry, const float* row) {
-        CopyFloats(row, dim, rows + request.position * dim);
-      },
-      [&](const Request& request) { std::fill_n(rows + request.position * dim, dim, 0.f); });
+  if (const RowEncoding* encoding = layout_.encoding()) {
+    read(layout_.stored_floats(), encoding->decode);
+  } else {
+    read(dim, [](const float* row, int count, float* out) { CopyFloats(row, count, out); });
+  }
 }
 
 void Partition::ReadOrAdmit(Span<const Request> requests, const int32_t* counts, Moment moment,

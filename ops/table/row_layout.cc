@@ -24,7 +24,9 @@ bool IsUsable(const float* gradient, int dim) {
 
 }  // namespace
 
-RowLayout::RowLayout(const TableConfig& config) : is_usable_(Compiled<IsUsable>::For(config.simd)) {
+RowLayout::RowLayout(const TableConfig& config)
+    : encoding_(RowEncoding::Named(config.encoding)),
+      is_usable_(Compiled<IsUsable>::For(config.simd)) {
   Require(!config.segments.empty(), "a table needs at least one segment");
   const uint64_t table_key = Combine(config.seed, Fingerprint(config.name));
   for (const SegmentConfig& segment : config.segments) {
@@ -39,6 +41,7 @@ RowLayout::RowLayout(const TableConfig& config) : is_usable_(Compiled<IsUsable>:
     new_slots_.insert(new_slots_.end(), slots.begin(), slots.end());
     dim_ += dim;
   }
+  Require(!encoding_ || new_slots_.empty(), "a table of ", config.encoding, " cannot have slots");
 }
 
 void RowLayout::Initialize(Id id, float* row) const {

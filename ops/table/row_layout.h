@@ -5,6 +5,7 @@
 #include "base/hashing.h"
 #include "table/initializers.h"
 #include "table/optimizers.h"
+#include "table/row_encoding.h"
 #include "table/table_config.h"
 
 namespace monolith {
@@ -22,6 +23,10 @@ class RowLayout {
 
   int dim() const { return dim_; }
   int floats() const { return dim_ + static_cast<int>(new_slots_.size()); }
+
+  // If not null, a row is stored in this form, and has no slots.
+  const RowEncoding* encoding() const { return encoding_; }
+  int stored_floats() const { return encoding_ ? encoding_->words(dim_) : floats(); }
 
   void Initialize(Id id, float* row) const;
   void ResetSlots(float* row) const;
@@ -47,6 +52,7 @@ class RowLayout {
   std::vector<Segment> segments_;
   std::vector<float> new_slots_;
   int dim_ = 0;
+  const RowEncoding* encoding_;
   bool (*is_usable_)(const float* gradient, int dim);
 };
 

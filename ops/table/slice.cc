@@ -26,7 +26,7 @@ bool WinsDraw(const TableConfig& config, Id id, uint32_t occurrences, uint64_t s
 
 Slice::Slice(int number, const TableConfig& config, const RowLayout& layout, BlockPool& pool)
     : index_(pool, double(number) / kSlices),
-      rows_(pool, layout.floats()),
+      rows_(pool, layout.stored_floats()),
       config_(config),
       layout_(layout),
       quota_(QuotaOf(number, config.max_rows)),
@@ -90,7 +90,12 @@ bool Slice::Export(Sequence cursor, bool with_slots, ExportedRows& out) const {
   const int floats = with_slots ? layout_.floats() : layout_.dim();
   for (size_t i = 0; i < rows.size(); ++i) {
     if (i + kExportAhead < rows.size()) __builtin_prefetch(rows[i + kExportAhead]);
-    out.values.insert(out.values.end(), rows[i], rows[i] + floats);
+    if (const RowEncoding* encoding = layout_.encoding()) {
+      out.values.resize(out.values.size() + floats);
+      encoding->decode(rows[i], floats, &*(out.values.end() - floats));
+    } else {
+      out.values.insert(out.values.end(), rows[i], rows[i] + floats);
+    }
   }
   if (with_slots && sketch_) sketch_->Export(out.sketch);
   return whole;
@@ -112,8 +117,13 @@ void Slice::Import(const ImportedRows& in) {
     entry.last_seen() = in.last_seen[i];
     oldest_ = std::min(oldest_, in.last_seen[i]);
     NoteChange(entry);
-    CopyFloats(&in.values[i * in.floats_per_row], floats, row(entry));
-    if (!in.with_slots) layout_.ResetSlots(row(entry));
+    const float* values = &in.values[i * in.floats_per_row];
+    if (const RowEncoding* encoding = layout_.encoding()) {
+      encoding->encode(values, floats, row(entry));
+    } else {
+      CopyFloats(values, floats, row(entry));
+      if (!in.with_slots) layout_.ResetSlots(row(entry));
+    }
   }
   if (in.with_slots && sketch_) sketch_->Import(in.sketch);
   Settle();

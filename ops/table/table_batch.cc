@@ -5,6 +5,15 @@
 #include "base/require.h"
 
 namespace monolith {
+namespace {
+
+void RequireTrainable(Span<Table* const> tables) {
+  for (const Table* table : tables) {
+    Require(!table->layout().encoding(), "a table of ", table->config().encoding, " cannot train");
+  }
+}
+
+}  // namespace
 
 TableBatch::TableBatch(Span<Table* const> tables, Span<const Id> ids, Span<const int64_t> splits,
                        const Workers& workers)
@@ -60,6 +69,7 @@ void TableBatch::ReadOrAdmit(Span<const int32_t> counts, std::optional<int64_t> 
           splits_[tables_.size()], " ids but ", counts.size(), " counts");
   Require(std::all_of(counts.begin(), counts.end(), [](int32_t count) { return count > 0; }),
           "counts must be positive");
+  RequireTrainable(tables_);
   std::vector<Moment> moments;
   for (Table* table : tables_) moments.push_back(table->Advance(time, step));
   ForEachPartition([&](size_t t, Partition& partition, Span<const Request> requests) {
@@ -71,6 +81,7 @@ void TableBatch::ReadOrAdmit(Span<const int32_t> counts, std::optional<int64_t> 
 void TableBatch::Update(Span<const float> gradients) const {
   Require(gradients.size() == floats(), "the ids need ", floats(), " gradient values, got ",
           gradients.size());
+  RequireTrainable(tables_);
   ForEachPartition([&](size_t t, Partition& partition, Span<const Request> requests) {
     partition.Update(requests, gradients.data() + row_starts_[t]);
   });

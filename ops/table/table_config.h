@@ -22,8 +22,9 @@ struct TableConfig {
   int64_t admit_after = 1;
   int64_t admit_period = 1 << 20;
   double admit_probability = 1;
-  int64_t ttl = 0;       // 0: rows never expire.
-  int64_t max_rows = 0;  // 0: no limit.
+  int64_t ttl = 0;                   // 0: rows never expire.
+  int64_t max_rows = 0;              // 0: no limit.
+  std::string encoding = "float32";  // With another, the table changes only by import.
   Simd simd = BestSimd();
 };
 

@@ -1,6 +1,7 @@
 #include "table/table_transfer.h"
 
 #include <algorithm>
+#include <cmath>
 #include <mutex>
 #include <vector>
 
@@ -29,6 +30,13 @@ size_t Padded(size_t bytes) { return bytes + (-bytes % kAlignment); }
 
 int FloatsPerRow(const Table& table, bool with_slots) {
   return with_slots ? table.layout().floats() : table.layout().dim();
+}
+
+bool AreFinite(const std::vector<float>& values) {
+  int any_not = 0;
+#pragma omp simd reduction(| : any_not)
+  for (size_t i = 0; i < values.size(); ++i) any_not |= !std::isfinite(values[i]);
+  return !any_not;
 }
 
 template <class T>
@@ -105,6 +113,8 @@ int ExportChunk(Span<Table* const> tables, int first_slice, const ExportOptions&
                              ->partition(PartitionOf(slice))
                              .Export(slice, options.cursor, options.with_slots, rows);
       if (!whole && rows.ids.empty() && rows.removed.empty() && rows.sketch.empty()) continue;
+      Require(options.with_slots || AreFinite(rows.values), "table '", tables[t]->config().name,
+              "' has a weight that is not finite");
       const SectionHeader header{
           t,
           static_cast<uint16_t>(slice),

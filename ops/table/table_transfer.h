@@ -15,8 +15,8 @@ namespace monolith {
 Sequence SealTogether(Span<Table* const> tables, Sequence oldest_cursor);
 
 struct ExportOptions {
-  Sequence cursor = 0;  // Only what was sealed after this; 0 gives everything.
-  bool with_slots = true;
+  Sequence cursor = 0;           // Only what was sealed after this; 0 gives everything.
+  bool with_slots = true;        // Rows without them are for serving, and must be finite.
   size_t chunk_bytes = 4 << 20;  // A chunk ends with the slice that reaches this size.
   int end_slice = kSlices;
 };

@@ -91,7 +91,8 @@ struct PackTensors {
 MONOLITH_KERNEL(PackTensors);
 
 // One transform for many features. Step s has input_counts[s] columns and setting_counts[s]
-// settings, and its cells are of the kind kinds[raw_columns[s]].
+// settings, and its cells are of the kind kinds[raw_columns[s]]. It refuses to make more than
+// `most_cells`.
 REGISTER_OP("MonolithTransform")
     .Attr("N: int >= 1")
     .Attr("transform: string")
@@ -100,6 +101,7 @@ REGISTER_OP("MonolithTransform")
     .Attr("settings: list(int)")
     .Attr("setting_counts: list(int)")
     .Attr("raw_columns: list(int)")
+    .Attr("most_cells: int = 2147483647")
     .Input("cells: N * int64")
     .Input("offsets: N * int32")
     .Input("text: uint8")
@@ -116,7 +118,8 @@ struct Transform {
       : name(Attribute<std::string>(c, "transform")),
         places(Attribute<Ints>(c, "places")),
         input_counts(Attribute<Ints>(c, "input_counts")),
-        raw_columns(Attribute<Ints>(c, "raw_columns")) {
+        raw_columns(Attribute<Ints>(c, "raw_columns")),
+        most_cells(Attribute<int64_t>(c, "most_cells")) {
     const Ints flat = Attribute<Ints>(c, "settings");
     settings =
         Cut(std::vector<Cell>(flat.begin(), flat.end()), Attribute<Ints>(c, "setting_counts"));
@@ -135,19 +138,25 @@ struct Transform {
     const size_t rows = Rows(call), lists = CheckedOffset(steps.size() * rows);
     const Span<const char> text = call.Vector<char>("text");
     const Workers workers = call.workers();
+    const auto allocate = [&](size_t cells) {
+      Require(cells <= most_cells, "the transform '", name, "' would make ", cells,
+              " values, and the limit is ", most_cells);
+      return call.Output<Cell>(0, cells);
+    };
     Problems problems;
     ::monolith::Transform(name, {steps,
                                  rows,
                                  {text.data(), text.size()},
                                  workers,
                                  problems,
-                                 call.LaterOutput<Cell>(0),
+                                 allocate,
                                  call.Output<int32_t>(1, lists + 1)});
     OutputProblems(call, 2, problems);
   }
 
   std::string name;
   Ints places, input_counts, raw_columns;
+  size_t most_cells;
   std::vector<std::vector<Cell>> settings;
 };
 MONOLITH_KERNEL(Transform);

@@ -54,6 +54,7 @@ REGISTER_OP("MonolithCreateTable")
     .Attr("admit_probability: float")
     .Attr("ttl: int")
     .Attr("max_rows: int")
+    .Attr("encoding: string = 'float32'")
     .Output("table: resource")
     .SetIsStateful()
     .SetShapeFn(Ranks({}, {0}));
@@ -67,6 +68,7 @@ struct CreateTable {
     config.admit_probability = Attribute<float>(c, "admit_probability");
     config.ttl = Attribute<int64_t>(c, "ttl");
     config.max_rows = Attribute<int64_t>(c, "max_rows");
+    config.encoding = Attribute<std::string>(c, "encoding");
     const auto dims = Attribute<std::vector<int64_t>>(c, "dims");
     const auto names = Attribute<std::vector<std::string>>(c, "rules");
     const auto settings = Cut(Attribute<std::vector<float>>(c, "settings"),

@@ -1,95 +1,147 @@
 """The training side of delta sync. sync.proto has the protocol."""
 
-import concurrent.futures
+import collections
+import dataclasses
+import functools
 import threading
+import time
 import uuid
-from collections.abc import Iterator
-from typing import Self
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import grpc
+import tensorflow as tf
 
-from monolith_ps import named_tensors
-from monolith_ps.store import Shard
-from monolith_ps.sync_pb2 import Cursor, Delta, FollowRequest, Fragment
-from monolith_ps.sync_pb2_grpc import SyncServicer, add_SyncServicer_to_server
+from monolith_ops.table_set import TableSet
+from monolith_ops.table_spec import overlap, slices_of
+from monolith_ps import telemetry
+from monolith_ps.identity import Identity
+from monolith_ps.sync_pb2 import Cursor, Delta, End, FollowRequest, Fragment, Greeting
+from monolith_ps.sync_pb2_grpc import add_SyncServicer_to_server
 
 FRAGMENT_BYTES = 1 << 20
 MOST_REPLICAS = 64
+# A replica that comes back within this time gets only what it has missed.
+_RETURN_SECONDS = 600
+_POLL_SECONDS = 0.25
 
 
-class DeltaSender(SyncServicer):
-    """Pushes a shard's changes to each replica that follows it, on a loopback port.
+@dataclasses.dataclass(frozen=True)
+class Edition:
+    """What a shard has published."""
 
-    Each stream has its own thread and cursor, so `publish` waits for no replica.
+    model: Identity
+    rollbacks: int = 0
+    snapshot: int = 0  # It has all that this one has.
+    dense: bytes = b""
+    sequence: int = 0
+    time: float = 0.0
+
+
+class _Ended(Exception):
+    pass
+
+
+class DeltaSender:
+    """Pushes a shard's changes to each replica that follows it.
+
+    Each stream has its own thread and cursor, and holds one chunk at a time. So `publish` waits for
+    no replica, and a slow one just gets fewer, larger deltas.
     """
 
-    def __init__(self, shard: Shard, run: str):
-        self._shard = shard
-        self._run = run
+    def __init__(self, tables: TableSet, shard: int = 0, shards: int = 1):
+        self.may_send: Callable[[], bool] = lambda: True
+        self.on_unfit_rows: Callable[[str], object] = lambda cause: None
+        self._tables = tables
+        self._place = {"shard": shard, "shards": shards}
         self._incarnation = uuid.uuid4().hex
-        self._published = threading.Condition()
-        self._sequence = 0
-        self._dense = b""
+        self._changed = threading.Condition()
+        self._edition: Edition | None = None
+        self._is_closed = False
         self._cursors: dict[object, int] = {}
-        self._server = grpc.server(
-            concurrent.futures.ThreadPoolExecutor(MOST_REPLICAS),
-            options=[("grpc.max_receive_message_length", 4096)],
-            maximum_concurrent_rpcs=MOST_REPLICAS,
-        )
-        add_SyncServicer_to_server(self, self._server)
-        self.address = f"127.0.0.1:{self._server.add_insecure_port('127.0.0.1:0')}"
+        self._departed = collections.deque[tuple[int, float]](maxlen=MOST_REPLICAS)
 
-    def __enter__(self) -> Self:
-        self._server.start()
-        return self
+    @property
+    def service(self) -> dict[str, Callable]:
+        """For a `Server`, which needs MOST_REPLICAS threads for it."""
+        return {"monolith.sync.v1.Sync": functools.partial(add_SyncServicer_to_server, self)}
 
-    def __exit__(self, *_: object) -> None:
-        self._server.stop(grace=None).wait()
+    def publish(self, edition: Edition) -> Edition:
+        """Sends all changes so far. Returns the edition with its sequence and time."""
+        with self._changed:
+            now = time.time()
+            needed = [cursor for cursor, left in self._departed if now - left < _RETURN_SECONDS]
+            needed += [*self._cursors.values(), self._edition.sequence if self._edition else 0]
+            sequence = self._tables.seal(min(needed), reader="sync")
+            self._edition = dataclasses.replace(edition, sequence=sequence, time=now)
+            self._changed.notify_all()
+            return self._edition
 
-    def publish(self) -> int:
-        """Sends all changes so far. Returns the sequence that replicas will then have reached."""
-        dense = named_tensors.encode(self._shard.dense.weights())
-        with self._published:
-            oldest = min(self._cursors.values(), default=self._sequence)
-            self._sequence, self._dense = self._shard.tables.seal(oldest), dense
-            self._published.notify_all()
-            return self._sequence
+    def close(self, patience: float = 0) -> None:
+        """Ends the streams, once they have sent what was published or `patience` seconds pass."""
+        with self._changed:
+            last = self._edition.sequence if self._edition else 0
+            self._changed.wait_for(lambda: set(self._cursors.values()) <= {last}, patience)
+            self._is_closed = True
+            self._changed.notify_all()
 
     def Follow(self, request: FollowRequest, context: grpc.ServicerContext) -> Iterator[Delta]:
-        theirs = request.cursor
-        if theirs.run not in ("", self._run):
-            context.abort(
-                grpc.StatusCode.FAILED_PRECONDITION, "the replica holds another run's model"
-            )
-        is_ours = theirs.incarnation == self._incarnation and 0 < theirs.sequence <= self._sequence
-        cursor = theirs.sequence if is_ours else 0
-        context.add_callback(self._wake)
+        slices = overlap(range(request.first_slice, request.end_slice), slices_of(**self._place))
+        if not slices:
+            place = "this is training shard {shard} of {shards}".format(**self._place)
+            context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"{place}, with none of those slices")
+        with self._changed:
+            if len(self._cursors) >= MOST_REPLICAS:
+                cause = f"a shard feeds at most {MOST_REPLICAS} replicas"
+                context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, cause)
+            theirs, last = request.cursor, self._edition.sequence if self._edition else 0
+            is_ours = theirs.incarnation == self._incarnation and 0 < theirs.sequence <= last
+            self._cursors[context] = theirs.sequence if is_ours else 0
         try:
-            while True:
-                with self._published:
-                    self._cursors[context] = cursor
-                    while self._sequence <= cursor and context.is_active():
-                        self._published.wait()
-                    sequence, dense = self._sequence, self._dense
-                if not context.is_active():
-                    return
-                for chunk in self._shard.tables.chunks(cursor, with_slots=False):
-                    yield from (Delta(rows=fragment) for fragment in _fragments(chunk))
-                yield from (Delta(dense=fragment) for fragment in _fragments(dense))
-                cursor = sequence
-                yield Delta(
-                    end=Cursor(run=self._run, incarnation=self._incarnation, sequence=cursor)
-                )
+            with telemetry.SYNC_REPLICAS.track_inprogress():
+                for number, content in enumerate(self._stream(slices, context)):
+                    yield Delta(number=number, **content)
+        except _Ended:
+            return
+        except tf.errors.InvalidArgumentError as error:
+            self.on_unfit_rows(cause := error.message.rpartition("}} ")[2].partition(" [Op:")[0])
+            context.abort(grpc.StatusCode.FAILED_PRECONDITION, cause)
         finally:
-            with self._published:
-                self._cursors.pop(context, None)
+            with self._changed:
+                if cursor := self._cursors.pop(context):
+                    self._departed.append((cursor, time.time()))
+                self._changed.notify_all()
 
-    def _wake(self) -> None:
-        with self._published:
-            self._published.notify_all()
+    def _stream(self, slices: range, context: grpc.ServicerContext) -> Iterator[dict[str, Any]]:
+        edition, cursor = self._wait_for_edition(0, context), self._cursors[context]
+        model, sent_dense = edition.model, None
+        yield {"greeting": Greeting(**model.fields(), rollbacks=edition.rollbacks, **self._place)}
+        while True:
+            for chunk in self._tables.chunks(cursor, with_slots=False, slices=slices):
+                # A chunk has its rows as they are now, which may be after a hold began.
+                self._wait_for_edition(0, context)
+                yield from ({"rows": fragment} for fragment in _fragments(chunk))
+            if slices.start == 0 and edition.dense is not sent_dense:
+                yield from ({"dense": fragment} for fragment in _fragments(edition.dense))
+            cursor, sent_dense = edition.sequence, edition.dense
+            reached = Cursor(run=model.run, incarnation=self._incarnation, sequence=cursor)
+            yield {"end": End(cursor=reached, time=edition.time, snapshot=edition.snapshot)}
+            with self._changed:
+                self._cursors[context] = cursor
+                self._changed.notify_all()
+            edition = self._wait_for_edition(cursor, context)
+
+    def _wait_for_edition(self, after: int, context: grpc.ServicerContext) -> Edition:
+        with self._changed:
+            while context.is_active() and not self._is_closed:
+                if self._edition and self._edition.sequence > after and self.may_send():
+                    return self._edition
+                self._changed.wait(_POLL_SECONDS)
+        raise _Ended
 
 
 def _fragments(data: bytes) -> Iterator[Fragment]:
+    telemetry.SYNC_BYTES.inc(len(data))
     for start in range(0, len(data), FRAGMENT_BYTES):
         end = start + FRAGMENT_BYTES
         yield Fragment(data=data[start:end], is_last=end >= len(data))

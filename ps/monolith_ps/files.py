@@ -51,6 +51,7 @@ class Location:
         return str(self._system.ukey(self._path))
 
     def children(self) -> list["Location"]:
+        self._system.invalidate_cache(self._path)  # Other processes write there too.
         found = self._system.ls(self._path, detail=False) if self.is_folder() else []
         return [self._at(path.rstrip("/")) for path in sorted(found)]
 

@@ -34,7 +34,7 @@ class HostedTower:
         shapes = [weight.shape for weight in weights]
         with self._lock:
             held = self._dense.weights() if self._dense else self.saved
-            known = [tensor.shape for name, tensor in held.items() if name.startswith("tower.")]
+            known = [tensor.shape for tensor in named_tensors.of_tower(held).values()]
             is_first = not (self._dense or self.saved)
             require(is_first or shapes == known, f"the tower's shapes are {shapes}, not {known}")
             if not self._dense:

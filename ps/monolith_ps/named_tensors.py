@@ -18,5 +18,11 @@ def decode(data: bytes) -> dict[str, np.ndarray]:
         return dict(tensors)
 
 
+def of_tower(tensors: Mapping[str, Any]) -> dict[str, Any]:
+    """The tower's weights in their order, without its optimizer's state."""
+    count = sum(name.startswith("tower.") for name in tensors)
+    return {f"tower.{i}": tensors[f"tower.{i}"] for i in range(count)}
+
+
 def are_finite(tensors: Mapping[str, np.ndarray]) -> bool:
     return all(np.isfinite(tensor).all() for tensor in tensors.values())

@@ -34,11 +34,23 @@ _CLIENT = {
 _ADVICE = "give --tls-cert, --tls-key and --tls-ca, or --insecure on a network that you trust"
 
 
+class Refusal(Exception):
+    """An answer to a caller that is no fault of the server's, and so is not logged."""
+
+    def __init__(self, status: grpc.StatusCode, message: str):
+        super().__init__(message)
+        self.status = status
+
+
 def split_address(address: str) -> tuple[str, int]:
     host, _, port = address.rpartition(":")
     if not (host and port.isdecimal() and 0 < int(port) < 2**16):
         raise InputError(f"an address is HOST:PORT, got {address!r}")
     return host.strip("[]"), int(port)
+
+
+def join_address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def is_loopback(host: str) -> bool:
@@ -79,7 +91,7 @@ class Network:
         return grpc.secure_channel(target, grpc.ssl_channel_credentials(*self._pems()), options)
 
     def open_port(self, server: grpc.Server, port: int) -> int:
-        address = f"[{self.bind}]:{port}" if ":" in self.bind else f"{self.bind}:{port}"
+        address = join_address(self.bind, port)
         try:
             if not self.tls_ca:
                 return server.add_insecure_port(address)
@@ -97,7 +109,10 @@ class Network:
 
 
 class Server:
-    """A running gRPC server with health and reflection. `services` add themselves, by full name."""
+    """A running gRPC server with health and reflection. `services` add themselves, by full name.
+
+    Calls past `most_calls`, running or waiting for a thread, are refused.
+    """
 
     def __init__(
         self,
@@ -105,9 +120,15 @@ class Server:
         port: int,
         services: Mapping[str, Callable[[Any], None]],
         threads: int,
+        most_calls: int | None = None,
+        most_bytes: int = MOST_MESSAGE_BYTES,
     ):
-        pool = concurrent.futures.ThreadPoolExecutor(threads)
-        self._server = grpc.server(pool, options=list((_BOTH_ENDS | _SERVER).items()))
+        options = _BOTH_ENDS | _SERVER | {"grpc.max_receive_message_length": most_bytes}
+        self._server = grpc.server(
+            concurrent.futures.ThreadPoolExecutor(threads),
+            options=list(options.items()),
+            maximum_concurrent_rpcs=most_calls,
+        )
         self._health = health.HealthServicer()
         self.set_ready(False)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
@@ -115,6 +136,7 @@ class Server:
             add(self._server)
         reflection.enable_server_reflection([*services, health.SERVICE_NAME], self._server)
         self.port = network.open_port(self._server, port)
+        self.address = join_address(network.bind, self.port)
         self._server.start()
 
     def set_ready(self, is_ready: bool) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from monolith_ops.arrays import view
-from monolith_ops.errors import InputError
+from monolith_ops.errors import Diverged
 from monolith_ops.table_set import TableStats
 from monolith_ps import named_tensors
 from monolith_ps import shard_pb2 as messages
@@ -49,6 +49,7 @@ class RemoteStore:
         self.codec = RowCodec(terms.dims, terms.wire)
         self.relays: Mapping[int, RelayStub] = {}
         self.files: Sequence[int] = []
+        self._rollbacks = 0
         self._terms = terms
         self._worker = worker
         self._dense = dense
@@ -59,9 +60,9 @@ class RemoteStore:
         self._threads = concurrent.futures.ThreadPoolExecutor(3 * terms.shards)
         self._assign = tf.function(self._assign_weights, autograph=False)
 
-    def open(self, files: Sequence[int]) -> int:
+    def open(self, files: Sequence[int], rollbacks: int = 0) -> int:
         """Joins the job, which settles `files`. Returns the step that this worker was last at."""
-        self.files = files
+        self.files, self._rollbacks = files, rollbacks
         replies = self.connections.open()
         self.files = list(replies[0].files)
         return max(reply.passed for reply in replies) // 2
@@ -90,7 +91,7 @@ class RemoteStore:
         shares, count = request.take(row_gradients), int(view(examples)[0])
         flat = np.frombuffer(encode_arrays(list(map(view, dense_gradients))), np.float32)
         if not np.isfinite(flat).all():
-            raise InputError(f"training diverged by step {self._step}. Lower a learning rate")
+            raise Diverged(f"training diverged by step {self._step}. Lower a learning rate")
         state = encode_arrays([variable.numpy() for variable in self._dense.untrained])
 
         def push_to(link: Link) -> None:
@@ -168,8 +169,9 @@ class RemoteStore:
 
     def _introduce(self, shard: int) -> dict[str, Any]:
         if shard:
-            return {}
+            return {"rollbacks": self._rollbacks}
         return {
+            "rollbacks": self._rollbacks,
             "weights": named_tensors.encode(self._dense.weights()),
             "trainable": [variable.trainable for variable in self._dense.variables],
             "files": self.files,

@@ -28,14 +28,17 @@ class ShardFiles:
         self._tables = tables
         self._tower = tower
         self._cursors = {0: 0}  # By the number of each snapshot that may become a base.
+        self.rollbacks = 0
         self._lock = threading.Lock()
 
     def restore(self, snapshot: Snapshot | None) -> None:
         if snapshot:
             self._load(snapshot)
+            self.rollbacks = snapshot.rollbacks
             self._cursors = {snapshot.number: self._tables.seal()}
         handover = Snapshot.latest(self._handover)
-        if handover and self._cursors.keys() <= set(handover.state["follows"]):
+        is_current = handover and handover.rollbacks == self.rollbacks
+        if handover and is_current and self._cursors.keys() <= set(handover.state["follows"]):
             self._load(handover)
 
     def save(self, number: int, base: int) -> PartIndex:
@@ -53,7 +56,7 @@ class ShardFiles:
         with self._lock:
             cursor = min(self._cursors.values())
             self._tables.seal(cursor)
-            state = {"follows": list(self._cursors)}
+            state = {"follows": list(self._cursors), "rollbacks": self.rollbacks}
             write_snapshot(self._handover, state, self._parts(ROWS, cursor), keep=1)
 
     def finish(self) -> None:

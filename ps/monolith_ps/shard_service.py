@@ -39,8 +39,8 @@ class ShardService:
         deadline: float,
     ):
         self.tables = TableSet(terms.tables, terms.seed)
-        self._tower = HostedTower(optimizer) if index == 0 else None
-        self.files = ShardFiles(directory, index, terms.shards, self.tables, self._tower)
+        self.tower = HostedTower(optimizer) if index == 0 else None
+        self.files = ShardFiles(directory, index, terms.shards, self.tables, self.tower)
         self.roster = Roster(terms.workers, deadline)
         self._terms = terms
         self._index = index
@@ -67,10 +67,10 @@ class ShardService:
         for difference in compare(theirs, self._terms.for_shard(self._index), names):
             raise InputError(difference)
         require(request.worker < self._terms.workers, f"there is no worker {request.worker}")
-        if not self._is_ready:
+        if not self._is_ready or request.rollbacks != self.files.rollbacks:
             return messages.JoinReply(is_ready=False)
-        if self._tower:
-            self._tower.declare(request.weights, request.trainable)
+        if self.tower:
+            self.tower.declare(request.weights, request.trainable)
         files = self.roster.join(request.worker, request.files)
         _log.info("worker %s has joined", request.worker)
         passed = self._rounds.passed[request.worker]
@@ -102,14 +102,14 @@ class ShardService:
 
         rows = None
         if request.step:
-            if self._tower and not self._terms.synchronous:
+            if self.tower and not self._terms.synchronous:
                 self._rounds.note(request.workers[0], push_tick(request.step - 1))
                 slowest = push_tick(request.step - 1 - self._terms.max_lead)
                 self._rounds.wait_for_all(slowest, context.is_active)
             rows = self._once(request, pull_tick(request.step), ids, admit, context)
         if rows is None:
             rows = self.tables.read(ids.ids, ids.splits)
-        weights, version = self._tower.weights() if self._tower else (b"", 0)
+        weights, version = self.tower.weights() if self.tower else (b"", 0)
         return messages.PullReply(
             rows=self._codec.encode_rows(rows), weights=weights, version=version
         )
@@ -118,8 +118,8 @@ class ShardService:
     def Push(self, request: messages.PushRequest, context: Any) -> messages.PushReply:
         update = decode_push(request, self._codec)
         self._check(request, update.ids)
-        if self._tower:
-            self._tower.check(update)
+        if self.tower:
+            self.tower.check(update)
         else:
             require(not len(update.dense_gradients), "only shard 0 takes dense gradients")
         self._once(request, push_tick(request.step), update, self._apply, context)
@@ -136,7 +136,7 @@ class ShardService:
 
     @handler
     def Stats(self, request: messages.StatsRequest, _: Any) -> messages.StatsReply:
-        stats, tower = self.tables.stats().values(), self._tower
+        stats, tower = self.tables.stats().values(), self.tower
         return messages.StatsReply(
             rows=[table.rows for table in stats],
             bytes=[table.bytes for table in stats],
@@ -148,8 +148,8 @@ class ShardService:
     def _apply(self, updates: list[Update]) -> list[None]:
         update = merge_updates(updates, self._codec.dims)
         self.tables.update(update.ids.ids, update.ids.splits, update.row_gradients)
-        if self._tower:
-            self._tower.apply(update)
+        if self.tower:
+            self.tower.apply(update)
         return [None] * len(updates)
 
     def _once(

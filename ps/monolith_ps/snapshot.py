@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from monolith_ops.errors import InputError
-from monolith_ops.table_spec import ALL_SLICES, slices_of
+from monolith_ops.table_spec import ALL_SLICES, overlap, slices_of
+from monolith_ps.control import Control, Skip
 from monolith_ps.files import Location
 
 FORMAT = "monolith-snapshot"
@@ -16,6 +17,8 @@ MANIFEST = "manifest.json"
 ROWS = "rows-0.bin"
 DENSE = "dense.npz"
 TOWER = "tower.zip"
+
+_OPTIONAL_STATE = {"rollbacks": 0, "time": 0.0, "is_fitted": True}
 
 
 class Snapshot:
@@ -38,7 +41,7 @@ class Snapshot:
             )
         if not intact or version != VERSION:
             raise self._damaged(MANIFEST, "fails its checksum")
-        self.state: dict[str, Any] = content["state"]
+        self.state: dict[str, Any] = _OPTIONAL_STATE | content["state"]
         self._parts: dict[str, list[tuple[int, int]]] = content["parts"]
         self.shards: int = content.get("shards", 1)
         self.base: int = content.get("base", 0)  # Its rows are changes to this one's, if not 0.
@@ -47,10 +50,42 @@ class Snapshot:
     def number(self) -> int:
         return int(self.folder.name)
 
+    @property
+    def rollbacks(self) -> int:
+        return self.state["rollbacks"]
+
     @classmethod
-    def latest(cls, directory: Location) -> "Snapshot | None":
-        committed = list(filter(is_committed, snapshot_folders(directory)))
-        return cls(committed[-1]) if committed else None
+    def numbered(cls, directory: Location, number: int) -> "Snapshot":
+        if not is_committed(folder := snapshot_folder(directory, number)):
+            raise InputError(f"{directory} has no snapshot {number}")
+        return cls(folder)
+
+    @classmethod
+    def latest(cls, directory: Location, control: Control | None = None) -> "Snapshot | None":
+        """The newest. If a rollback has undone that one: its target, as that rollback leaves it."""
+        control = control or Control.read(directory)
+        committed = filter(is_committed, reversed(snapshot_folders(directory)))
+        if not (newest := next(map(cls, committed), None)):
+            return None
+        if not control.rollback or newest.rollbacks >= control.rollbacks:
+            return newest
+        target = cls.numbered(directory, control.rollback.snapshot)
+        target.state["rollbacks"] = control.rollbacks
+        if control.rollback.skip != Skip():
+            target.state["skip"] = control.rollback.skip.model_dump()
+        return target
+
+    @classmethod
+    def servable(cls, directory: Location) -> "Snapshot | None":
+        """The latest, but while sync is held the one that the hold names. `directory` may also be
+        one snapshot's own folder."""
+        if is_committed(directory):
+            return cls(directory)
+        if not (control := Control.read(directory)).hold:
+            return cls.latest(directory, control)
+        held = cls.numbered(directory, control.hold.snapshot)
+        held.state["rollbacks"] = control.rollbacks
+        return held
 
     @classmethod
     def require(cls, directory: Location) -> "Snapshot":
@@ -70,12 +105,14 @@ class Snapshot:
             chain.insert(0, Snapshot(folder))
         return chain
 
-    def row_chunks(self, slices: range = ALL_SLICES) -> Iterator[bytes]:
-        """In the order of loading. They may have other slices too."""
-        for link in self.chain():
+    def row_chunks(self, slices: range = ALL_SLICES, loaded: int = 0) -> Iterator[bytes]:
+        """In the order of loading, for one who has the snapshot `loaded`. They may have other
+        slices too."""
+        chain = self.chain()
+        first = max((i for i, link in enumerate(chain) if link.base == loaded), default=0)
+        for link in chain[first:]:
             for shard in range(link.shards):
-                theirs = slices_of(shard, link.shards)
-                if theirs.start < slices.stop and slices.start < theirs.stop:
+                if overlap(slices, slices_of(shard, link.shards)):
                     yield from link.chunks(rows_part(shard))
 
     def chunks(self, part: str) -> Iterator[bytes]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from monolith_ops.errors import InputError
+from monolith_ps.control import Control
 from monolith_ps.files import Location
 from monolith_ps.snapshot import (
     FORMAT,
@@ -32,7 +33,8 @@ def write_snapshot(
 
 @contextlib.contextmanager
 def new_snapshot(directory: Location, keep: int) -> Iterator[Location]:
-    """The folder to fill and commit. Only then do all go but the last `keep` and their bases."""
+    """The folder to fill and commit. Only then do all go but the last `keep`, any that a hold or a
+    rollback still needs, and their bases."""
     earlier = snapshot_folders(directory)
     folder = snapshot_folder(directory, int(earlier[-1].name) + 1 if earlier else 1)
     for unfinished in earlier:
@@ -45,12 +47,8 @@ def new_snapshot(directory: Location, keep: int) -> Iterator[Location]:
         with contextlib.suppress(OSError):
             _retire(folder)  # A full disk gets its space back.
         raise
-    committed = list(filter(is_committed, snapshot_folders(directory)))
     with contextlib.suppress(InputError):  # What a damaged one needs is unknown, so all stay.
-        oldest = Snapshot(committed[-keep:][0]).chain()[0].number
-        for old in reversed(committed):  # Increments go before their bases.
-            if int(old.name) < oldest:
-                _retire(old)
+        _retire_old(directory, keep)
 
 
 def write_parts(folder: Location, parts: Mapping[str, Iterable[bytes]]) -> PartIndex:
@@ -70,6 +68,21 @@ def commit(
     manifest = {"format": FORMAT, "version": VERSION, "crc32": checksum(content)}
     with (folder / MANIFEST).create() as file:
         file.write(json.dumps(manifest | {"content": content}).encode())
+
+
+def _retire_old(directory: Location, keep: int) -> None:
+    committed = list(filter(is_committed, snapshot_folders(directory)))
+    control = Control.read(directory)
+    trusted = Snapshot.servable(directory) if control.hold else None
+    in_use = Snapshot.latest(directory, control), trusted
+    kept = [*map(Snapshot, committed[-keep:]), *filter(None, in_use)]
+    needed: set[int] = set()
+    for snapshot in sorted(kept, key=lambda snapshot: -snapshot.number):
+        if snapshot.number not in needed:
+            needed.update(link.number for link in snapshot.chain())
+    for old in reversed(committed):  # Increments go before their bases.
+        if int(old.name) not in needed:
+            _retire(old)
 
 
 def _retire(folder: Location) -> None:

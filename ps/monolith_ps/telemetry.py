@@ -1,4 +1,4 @@
-"""The Prometheus metrics of the training roles, and what turns a handler's errors into statuses."""
+"""The Prometheus metrics of all roles, and what turns a handler's errors into statuses."""
 
 import functools
 import logging
@@ -10,6 +10,7 @@ import tensorflow as tf
 from prometheus_client import Counter, Gauge, Histogram
 
 from monolith_ops.errors import InputError
+from monolith_ps.network import Refusal
 from monolith_ps.rounds import TryAgain
 from monolith_ps.wire import Malformed
 
@@ -26,6 +27,10 @@ RETRIES = Counter("monolith_retries", "Calls that a worker had to repeat.", ["sh
 EXAMPLES = Counter("monolith_examples", "Trained by this worker.")
 STEP = Gauge("monolith_step", "This worker's last.")
 SNAPSHOT_TIME = Gauge("monolith_snapshot_time_seconds", "When the chief last committed one.")
+SYNC_HELD = Gauge("monolith_sync_held", "1 while this shard sends nothing.")
+SYNC_REPLICAS = Gauge("monolith_sync_replicas", "That follow this shard.")
+SYNC_BYTES = Counter("monolith_sync_bytes", "Of rows and weights, sent to all replicas.")
+FAILOVERS = Counter("monolith_failovers", "Reads that a replica did not answer.", ["replica"])
 
 _STATUSES = {
     TryAgain: grpc.StatusCode.ABORTED,
@@ -46,6 +51,9 @@ def handler(method: Callable) -> Callable:
         try:
             with REQUEST_SECONDS.labels(name).time():
                 reply = method(self, request, context)
+        except Refusal as refusal:
+            REQUESTS.labels(name, refusal.status.name).inc()
+            context.abort(refusal.status, str(refusal)[:_MOST_DETAILS])
         except tuple(_STATUSES) as error:
             status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
             REQUESTS.labels(name, status.name).inc()

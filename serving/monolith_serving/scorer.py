@@ -1,4 +1,4 @@
-"""Scores batches. Evaluation, `predict` and the serving copy all go through here."""
+"""Scores batches that were read from data: for evaluation, `predict` and `backtest`."""
 
 from collections.abc import Callable, Sequence
 from typing import Protocol
@@ -32,10 +32,18 @@ class Scorer:
     def logits(self, batch: Batch) -> np.ndarray:
         """[examples, tasks]"""
         lookup = self._pooling.dedup(batch.ids, batch.id_weights, batch.lengths)
-        pooled = self._pooling.forward(self._tables.read(lookup.ids, lookup.splits), lookup)
+        rows = self._tables.read(lookup.ids, lookup.splits)
         weights = [tf.convert_to_tensor(weight) for weight in self._weights()]
+        pooled = self._pooling.forward(rows, lookup)
         return self._tower(pooled, tf.constant(batch.dense), weights).numpy()
 
     def scores(self, batch: Batch) -> np.ndarray:
-        """Probabilities, as [examples, tasks]."""
-        return np.exp(-np.logaddexp(0, -self.logits(batch)))
+        return probabilities(self.logits(batch))
+
+
+def probabilities(logits: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -logits))
+
+
+def score_names(tasks: Sequence[str]) -> list[str]:
+    return ["score", *(f"score_{task}" for task in tasks[1:])]

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import signal
-import subprocess
 import time
 import urllib.request
 from pathlib import Path
@@ -16,7 +15,7 @@ from monolith.cluster.launcher import reserved_port
 from monolith_ps.files import Location
 from monolith_ps.snapshot import Snapshot
 from tests.certificates import issue_certificates
-from tests.end_to_end.test_processes import MONOLITH, SHELL
+from tests.end_to_end.test_processes import MONOLITH, SHELL, started
 from tests.monolith.command import json_of
 from tests.oracle.chunks import sections
 from tests.oracle.ids import slice_of
@@ -55,17 +54,6 @@ def wait_for_an_increment(out, process):
         time.sleep(0.01)
     assert latest.state["examples"] < 0.7 * TRAINED
     return latest
-
-
-@contextlib.contextmanager
-def started(*command, **keys):
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    process = subprocess.Popen(list(map(str, command)), text=True, **pipes | {"env": SHELL} | keys)
-    try:
-        yield process
-    finally:
-        process.kill()
-        process.communicate()
 
 
 def launched(job, out, *flags):

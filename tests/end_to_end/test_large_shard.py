@@ -11,14 +11,13 @@ monolith.HashTable
 from benchmarks.contender import resident_bytes
 from monolith_features.schema import Schema
 from monolith_ops.table_set import TableSet
-from monolith_ps.delta_sender import DeltaSender
-from monolith_ps.dense import DenseVariables
+from monolith_ps.delta_sender import DeltaSender, Edition
 from monolith_ps.files import Location
+from monolith_ps.identity import Identity
+from monolith_ps.network import Network, Server
 from monolith_ps.snapshot import Snapshot
 from monolith_ps.snapshot_writing import write_snapshot
-from monolith_ps.store import Shard
-from monolith_serving.follower import Follower
-from monolith_serving.replica import Replica
+from monolith_serving.follower import Follower, ReplicaSettings
 
 table = monolith.Table(1024, optimizer=monolith.optimizers.SGD())
 schema = Schema({"t": monolith.Feature()}, table)
@@ -40,17 +39,20 @@ extra = [resident_bytes(peak=True) - one_copy]
 size = (folder / "rows").size()
 folder.remove()
 
-replica = Replica(schema)
-shard = Shard(tables, DenseVariables([], None))
-with DeltaSender(shard, "run") as sender, Follower(replica, sender.address) as f:
-    f.wait_for(sender.publish())
+sender = DeltaSender(tables)
+server = Server(Network(), 0, sender.service, 2)
+follower = Follower(ReplicaSettings(trainers=[server.address]))
+follower.wait_for(sender.publish(Edition(Identity("m", 1, "run", {"t": 1024}))).time)
+follower.close()
+server.drain()
+replica = follower.replica
 digests.append(digest(replica.tables))
 extra.append(resident_bytes(peak=True) - one_copy - replica.tables.stats()["t"].bytes)
 print(json.dumps([size, extra, digests]))
 """
 
 
-@pytest.mark.slow
+@pytest.mark.large
 @pytest.mark.skipif(
     os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 14 << 30,
     reason="two copies of the table need 14 GiB of memory",

@@ -1,5 +1,6 @@
 """The command as a user's shell runs it."""
 
+import contextlib
 import json
 import signal
 import subprocess
@@ -11,22 +12,40 @@ import pytest
 
 from monolith.simulator import simulate
 from tests.monolith.command import json_of
+from tests.serving.calls import needs_curl
 
 pytestmark = pytest.mark.slow
 MONOLITH = [sys.executable, "-m", "monolith"]
 SHELL = {"PATH": "/usr/bin:/bin"}  # Without the settings that this process has given TensorFlow.
 
 
-def test_the_demo_shows_the_online_model_pull_away_and_prints_no_noise():
-    result = subprocess.run(
-        [*MONOLITH, "demo", "--json"], capture_output=True, text=True, env=SHELL
-    )
-    demo = json.loads(result.stdout)
+@contextlib.contextmanager
+def started(*command, **keys):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    process = subprocess.Popen(list(map(str, command)), text=True, **pipes | {"env": SHELL} | keys)
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.communicate()
+
+
+@needs_curl
+def test_the_demo_shows_the_online_model_pull_away_and_a_new_item_climb():
+    with started(*MONOLITH, "demo", "--json", "--keep-running") as process:
+        demo = json.loads(process.stdout.readline())
+        answer = subprocess.run(demo["curl"], shell=True, capture_output=True, env=SHELL).stdout
+        process.send_signal(signal.SIGINT)
+        errors = process.communicate(timeout=60)[1]
+    assert process.returncode == 0
+    first, *_, last = demo["new_item"]
+    assert first["place"] > 20 > last["place"]
+    assert json.loads(answer)["predictions"][0] == pytest.approx(last["score"], abs=0.05)
     gains = [shard["online_auc"] - shard["batch_auc"] for shard in demo["shards"]]
     assert demo["simulated"]
     assert gains[0] == 0 < gains[3] < gains[-1]
     assert demo["online_auc"] > demo["batch_auc"] + 0.05
-    assert [line for line in result.stderr.splitlines() if "/s" not in line] == []
+    assert [line for line in errors.splitlines() if "/s" not in line] == []
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])

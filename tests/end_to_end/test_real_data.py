@@ -66,6 +66,16 @@ def test_online_training_beats_the_frozen_model(job):
     assert results[100]["online_auc"] >= results[10]["online_auc"]
 
 
+def test_smaller_rows_in_serving_barely_move_the_auc(job):
+    exact, half, byte = (
+        json_of("backtest", job, "--encoding", kind)["online_auc"]
+        for kind in ("float32", "float16", "int8")
+    )
+    print(f"float32 {exact:.6f}, float16 {half - exact:+.6f}, int8 {byte - exact:+.6f}")
+    assert 0 < abs(half - exact) < 0.0005
+    assert 0 < abs(byte - exact) < 0.002
+
+
 def test_serving_rows_equal_training_rows_after_each_sync(job):
     spec = load_job(str(job), None, ["tables.*.ttl=20d"])
     trainer, keys = build_trainer(spec, str(job), None), []

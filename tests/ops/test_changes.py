@@ -28,7 +28,7 @@ def copy(source, target, cursor=0, with_slots=True):
 @given(st.integers(0, 99), st.lists(st.sets(st.sampled_from([0, 1])), min_size=4, max_size=14))
 def test_a_base_and_its_increments_equal_the_whole_for_each_reader(seed, readers_by_step):
     random, tables = np.random.default_rng(seed), TableSet(SPECS)
-    copies, cursors = [TableSet(SPECS), TableSet(SPECS, for_serving=True)], [0, 0]
+    copies, cursors = [TableSet(SPECS), TableSet(SPECS, encoding="float32")], [0, 0]
     for now, readers in enumerate([*readers_by_step, {0, 1}]):
         train(tables, *random.integers(-3, 900, (2, 500)), now)
         for reader in readers:

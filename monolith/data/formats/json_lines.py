@@ -1,8 +1,7 @@
-"""One JSON object a line. Numbers keep their spelling, so no id passes through a double."""
+"""One JSON object a line."""
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,13 +9,12 @@ import pyarrow as pa
 from monolith.data.chunk import CHUNK_BYTES, Chunk, find_columns, folded
 from monolith.data.formats.text import open_text, read_line
 from monolith.data.source import Data
+from monolith_features import json_cells
 from monolith_ops.errors import InputError
 from monolith_ps.files import Location
 
 _SAMPLE_LINES = 1000
-_DECODER = json.JSONDecoder(
-    parse_int=str, parse_float=str, parse_constant={"Infinity": "inf", "-Infinity": "-inf"}.get
-)
+_DECODER = json.JSONDecoder(**json_cells.AS_SPELLED)
 
 
 def names(file: Location, data: Data, wanted: Sequence[str] = ()) -> Sequence[str]:
@@ -85,35 +83,10 @@ def _other_case(record: dict, keys: set[str]) -> str | None:
 
 
 def _chunk(rows: dict[int, dict], keys: dict[str, str], bad: dict[int, str]) -> Chunk:
-    columns = {}
+    columns, lines = {}, np.fromiter(rows, np.int64)
     for name, key in keys.items():
         values = [row.get(key) for row in rows.values()]
-        try:
-            has_lists = any(isinstance(value, list) for value in values)
-            lists = (
-                [v if isinstance(v, list | None) else [v] for v in values] if has_lists else None
-            )
-            columns[name] = pa.array(
-                lists or values, pa.list_(pa.string()) if lists else pa.string()
-            )
-        except (pa.ArrowException, UnicodeError):
-            cells = [_as_text(value) for value in values]
-            for line, cell in zip(rows, cells, strict=True):
-                if cell is None:
-                    bad.setdefault(
-                        line, f"column {name!r} must be a value or a flat list of values"
-                    )
-            if has_lists:
-                columns[name] = pa.array(cells, pa.list_(pa.string()))
-            else:
-                columns[name] = pa.array([cell[0] if cell else None for cell in cells], pa.string())
-    return Chunk(columns, np.fromiter(rows, np.int64), bad=bad)
-
-
-def _as_text(value: Any) -> list[bytes | None] | None:
-    """A cell as a list of texts, or None if it is nested."""
-    items = value if isinstance(value, list) else [value]
-    if any(isinstance(item, list | dict) for item in items):
-        return None
-    spelled = (str(int(item)) if isinstance(item, bool) else item for item in items)
-    return [item.encode(errors="backslashreplace") if item else None for item in spelled]
+        columns[name], nested = json_cells.to_column(values, pa.string())
+        for row in nested:
+            bad.setdefault(int(lines[row]), f"column {name!r} {json_cells.RULE}")
+    return Chunk(columns, lines, bad=bad)

@@ -35,6 +35,28 @@ TEST(FuzzChunksAreTakenWholeOrRefused) {
   CHECK(refused > 300 && refused < 1500);
 }
 
+TEST(FuzzEncodedRowsAreFiniteWhateverComesIn) {
+  std::mt19937_64 random(6);
+  for (const char* encoding : {"float16", "int8"}) {
+    for (int dim : {1, 2, 3, 5, 17}) {
+      TableConfig config = ConfigOf(dim, {"frozen", {}});
+      OneTable source(config);
+      const std::vector<Id> ids = RandomIds(random, 1);
+      source.Admit(ids);
+      std::string chunk = source.Export();
+      config.encoding = encoding;
+      OneTable table(config);
+      const size_t values = chunk.find(std::string_view((const char*)ids.data(), 8)) + 16;
+      for (int trial = 0; trial < 200; ++trial) {
+        for (size_t i = 0; i < dim * sizeof(float); ++i) chunk[values + i] = random() | trial;
+        table.Import(chunk);
+        for (float value : table.Read(ids)) CHECK(std::isfinite(value));
+      }
+      CHECK(table.size() == 1 && !table.Export().empty());
+    }
+  }
+}
+
 std::string RandomText(std::mt19937_64& random) {
   constexpr char kLetters[] = "0011223456789999--+..eE |,\tna\0\xff";
   std::string text(random() % 24, ' ');

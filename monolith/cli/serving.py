@@ -1,0 +1,171 @@
+"""The commands that serve a model."""
+
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from monolith.cli import flags, lifetime, logs
+from monolith_ops.errors import InputError
+from monolith_ops.startup import load_tensorflow
+
+if TYPE_CHECKING:
+    from monolith_serving.roles import LocalRanker, RankerSettings, RemoteRanker
+
+_FOLDERS = "A run's folder, one snapshot's, or a folder of runs, which is watched for new versions."
+Folders = Annotated[list[str], typer.Argument(metavar="DIR...", help=_FOLDERS)]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="For gRPC. 0 takes a free one.")]
+HttpPort = Annotated[int, typer.Option(min=0, max=65535, help="For REST. 0 takes a free one.")]
+Labels = Annotated[
+    list[str] | None,
+    typer.Option("--label", metavar="LABEL=VERSION", help="Names a version, and keeps it loaded."),
+]
+TokenFile = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="Has the token that REST demands. Or set MONOLITH_TOKEN."),
+]
+MaxRequests = Annotated[
+    int, typer.Option(min=1, max=1024, help="Under way at once. Any more are refused.")
+]
+
+
+def serve(
+    context: typer.Context,
+    folders: Folders,
+    port: Port = 8500,
+    http_port: HttpPort = 8501,
+    encoding: flags.RowEncoding = "float32",
+    labels: Labels = None,
+    token_file: TokenFile = None,
+    max_requests: MaxRequests = 32,
+    bind: flags.Bind = "127.0.0.1",
+    tls_cert: flags.TlsCert = None,
+    tls_key: flags.TlsKey = None,
+    tls_ca: flags.TlsCa = None,
+    insecure: flags.Insecure = False,
+    metrics_port: flags.MetricsPort = None,
+    log_format: flags.LogFormat = "text",
+    as_json: flags.AsJson = False,
+) -> None:
+    """Serves a model over gRPC and REST, and follows its training."""
+    from monolith_ps.files import Location
+    from monolith_ps.snapshot import Snapshot
+
+    for folder in map(Location, folders):
+        if not any(map(Snapshot.servable, [folder, *folder.children()])):
+            Snapshot.require(folder)
+    settings = _ranker_settings("serve", context.params)
+    from monolith_serving.roles import LocalRanker
+
+    _run_ranker(LocalRanker(list(map(Location, folders)), settings, encoding), as_json)
+
+
+def ranker(
+    context: typer.Context,
+    folders: Folders,
+    serving_ps: Annotated[
+        str, typer.Option(metavar="HOST:PORT,...", help="Every replica of every serving shard.")
+    ],
+    port: Port = 8500,
+    http_port: HttpPort = 8501,
+    labels: Labels = None,
+    token_file: TokenFile = None,
+    max_requests: MaxRequests = 32,
+    bind: flags.Bind = "127.0.0.1",
+    tls_cert: flags.TlsCert = None,
+    tls_key: flags.TlsKey = None,
+    tls_ca: flags.TlsCa = None,
+    insecure: flags.Insecure = False,
+    metrics_port: flags.MetricsPort = None,
+    log_format: flags.LogFormat = "json",
+    as_json: flags.AsJson = False,
+) -> None:
+    """Runs a ranker, which gets its rows from serving shards."""
+    settings = _ranker_settings("ranker", context.params)
+    from monolith_ps.files import Location
+    from monolith_serving.roles import RemoteRanker
+
+    role = RemoteRanker(list(map(Location, folders)), settings, serving_ps.split(","))
+    _run_ranker(role, as_json)
+
+
+def serving_ps(
+    context: typer.Context,
+    folders: Annotated[list[str] | None, typer.Argument(metavar="[DIR...]", help=_FOLDERS)] = None,
+    index: Annotated[int, typer.Option(min=0, help="Which shard this is a replica of.")] = 0,
+    shards: Annotated[int, typer.Option(min=1, max=256, help="How many serving has.")] = 1,
+    trainers: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT,...", help="The training shards.", show_default="from DIR"),
+    ] = None,
+    port: Port = 8600,
+    encoding: flags.RowEncoding = "float32",
+    labels: Labels = None,
+    bind: flags.Bind = "127.0.0.1",
+    tls_cert: flags.TlsCert = None,
+    tls_key: flags.TlsKey = None,
+    tls_ca: flags.TlsCa = None,
+    insecure: flags.Insecure = False,
+    metrics_port: flags.MetricsPort = None,
+    log_format: flags.LogFormat = "json",
+) -> None:
+    """Runs one replica of one serving shard."""
+    if not (folders or trainers):
+        raise InputError("give the folder of a run, or --trainers")
+    if index >= shards:
+        raise InputError(f"there is no shard {index} among {shards}; give --shards")
+    network, versions = lifetime.network_of(context.params), _parse_labels(labels)
+    lifetime.begin_role("serving-ps", index, network, context.params)
+    load_tensorflow()
+    from monolith_ps.files import Location
+    from monolith_serving.follower import ReplicaSettings
+    from monolith_serving.roles import ServingShard
+
+    settings = ReplicaSettings(
+        index, shards, encoding, trainers.split(",") if trainers else (), network
+    )
+    with ServingShard(list(map(Location, folders or ())), settings, port, versions) as role:
+        stop = lifetime.StopSignal()
+        logs.log.info("listening on %s", role.server.address)
+        stop.wait()
+
+
+def _ranker_settings(role: str, given: dict) -> "RankerSettings":
+    network, token = lifetime.network_of(given), os.environ.get("MONOLITH_TOKEN")
+    if file := given["token_file"]:
+        token = Path(file).read_text(errors="replace").strip() if Path(file).is_file() else ""
+        if not token:
+            raise InputError(f"--token-file {file} is missing or empty")
+    labels = _parse_labels(given["labels"])
+    lifetime.begin_role(role, 0, network, given)
+    load_tensorflow()
+    from monolith_serving.roles import RankerSettings
+
+    ports = given["port"], given["http_port"]
+    return RankerSettings(*ports, token, given["max_requests"], labels, network)
+
+
+def _run_ranker(role: "LocalRanker | RemoteRanker", as_json: bool) -> None:
+    with role:
+        stop, url = lifetime.StopSignal(), role.rest.url
+        models = [entry.model for entry in role.catalog.entries]
+        if as_json:
+            listed = [{"name": model.name, "version": model.version} for model in models]
+            lines = [json.dumps({"grpc": role.server.address, "http": url, "models": listed})]
+        else:
+            lines = [f"Serving {', '.join(map(str, models)) or 'no model yet'}."]
+            lines.append(f"gRPC: {role.server.address}")
+            names = sorted({model.name for model in models}) or ["NAME"]
+            lines += [f"REST: {url}/v1/models/{name}:predict" for name in names]
+        print(*lines, sep="\n", flush=True)
+        stop.wait()
+
+
+def _parse_labels(labels: list[str] | None) -> dict[str, int]:
+    pairs = [label.partition("=")[::2] for label in labels or ()]
+    for name, version in pairs:
+        if not (name and version.isdecimal()):
+            raise InputError(f"--label is LABEL=VERSION, like stable=1; got {name}={version}")
+    return {name: int(version) for name, version in pairs}

@@ -1,0 +1,64 @@
+"""Notices when the latest examples say that training has gone wrong."""
+
+import collections
+from collections.abc import Sequence
+
+import numpy as np
+
+from monolith_features.batch import Batch
+from monolith_ps.sync_options import SyncOptions
+from monolith_serving.scorer import probabilities
+
+
+class Guard:
+    """Running log loss and calibration, over whole steps that cover the last `window` examples.
+
+    A task with labels for too little of the window is not judged: chance would trip it.
+    """
+
+    _LEAST_LABELLED_SHARE = 0.01
+
+    def __init__(self, options: SyncOptions, tasks: Sequence[str]):
+        self._options = options
+        self._tasks = tasks
+        self.clear()
+
+    @property
+    def first_step(self) -> int:
+        return self._steps[0][0]
+
+    def clear(self) -> None:
+        self._steps: collections.deque[tuple[int, int, np.ndarray]] = collections.deque()
+        self._examples = 0
+        self._sums = np.zeros((5, len(self._tasks)))
+
+    def add(self, step: int, batch: Batch, logits: np.ndarray) -> str | None:
+        """Returns what is wrong, if anything."""
+        logits = (logits + batch.logit_offset).astype(float)
+        weights = batch.label_mask * batch.weight[:, None]
+        losses = np.logaddexp(0, logits) - batch.labels * logits
+        weighted = [weights * x for x in (1, losses, probabilities(logits), batch.labels)]
+        sums = np.sum([weights > 0, *weighted], axis=1)
+        self._steps.append((step, len(batch), sums))
+        self._examples, self._sums = self._examples + len(batch), self._sums + sums
+        while self._examples - self._steps[0][1] >= self._options.window:
+            _, size, sums = self._steps.popleft()
+            self._examples, self._sums = self._examples - size, self._sums - sums
+        if self._examples < self._options.window:
+            return None
+        faults = filter(None, map(self._fault, self._tasks, self._sums.T))
+        return next(
+            (f"{f} over {self._examples:,} examples at step {step:,}" for f in faults), None
+        )
+
+    def _fault(self, task: str, sums: np.ndarray) -> str | None:
+        labelled, weight, loss, scores, labels = sums
+        if labelled < self._LEAST_LABELLED_SHARE * self._examples:
+            return None
+        if (limit := self._options.max_log_loss) and loss / weight > limit:
+            return f"the log loss of {task} was {loss / weight:.4f}, above {limit:g},"
+        if limits := self._options.calibration:
+            ratio = scores / labels if labels > 1e-9 * weight else np.inf
+            if not limits[0] <= ratio <= limits[1]:
+                return f"the calibration of {task} was {ratio:.3f}, outside of {list(limits)},"
+        return None

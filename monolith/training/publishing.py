@@ -1,0 +1,35 @@
+"""Delta sync from a trainer that works alone."""
+
+import contextlib
+from collections.abc import Iterator
+
+from monolith.training.learner import Learner
+from monolith_ps.control import ControlWatch, Trainers
+from monolith_ps.delta_sender import MOST_REPLICAS, DeltaSender
+from monolith_ps.network import Network, Server
+from monolith_ps.publisher import Publisher
+from monolith_ps.sync_options import SyncOptions
+
+
+@contextlib.contextmanager
+def sending(learner: Learner) -> Iterator[tuple[DeltaSender, str]]:
+    """A sender of the learner's rows, and its address on loopback."""
+    sender = DeltaSender(learner.shard.tables)
+    server = Server(Network(), 0, sender.service, MOST_REPLICAS + 2)
+    try:
+        server.set_ready(True)
+        yield sender, server.address
+    finally:
+        sender.close()
+        server.drain()
+
+
+@contextlib.contextmanager
+def publishing(learner: Learner, options: SyncOptions, watch: ControlWatch) -> Iterator[None]:
+    with sending(learner) as (sender, address):
+        watch.now.set_trainers(Trainers(addresses=[address]))
+        try:
+            with Publisher(sender, learner.weights, options, watch, learner.state.rollbacks):
+                yield
+        finally:
+            watch.now.set_trainers(None)

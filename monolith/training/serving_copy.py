@@ -1,0 +1,51 @@
+"""A backtest's serving side: a serving shard and a ranker's way to it, all on loopback."""
+
+import contextlib
+
+from monolith.training.learner import Learner
+from monolith.training.publishing import sending
+from monolith_ops.table_spec import Encoding
+from monolith_ps import named_tensors
+from monolith_ps.delta_sender import Edition
+from monolith_ps.network import Network
+from monolith_serving.follower import ReplicaSettings
+from monolith_serving.remote_parameters import RemoteParameters
+from monolith_serving.replica import Replica
+from monolith_serving.replica_pool import ReplicaPool
+from monolith_serving.roles import ServingShard
+from monolith_serving.scorer import Scorer
+from monolith_serving.tower_graph import load_tower
+
+
+class ServingCopy(contextlib.ExitStack):
+    """It changes only in `sync`."""
+
+    def __init__(self, learner: Learner, encoding: Encoding):
+        super().__init__()
+        self._learner = learner
+        tower = load_tower(learner.tower.exported)
+        self._sender, address = self.enter_context(sending(learner))
+        settings = ReplicaSettings(encoding=encoding, trainers=[address])
+        shard = self.enter_context(ServingShard([], settings))
+        (self._follower,) = shard.followers
+        self._pool = ReplicaPool([shard.server.address], Network())
+        self.callback(self._pool.close)
+        self._parameters = parameters = RemoteParameters(learner.identity, self._pool)
+        self.callback(parameters.close)
+        self.scorer = Scorer(learner.schema, parameters, tower, lambda: parameters.weights.tensors)
+
+    @property
+    def replica(self) -> Replica:
+        assert self._follower.replica
+        return self._follower.replica
+
+    def sync(self) -> int:
+        """Returns the bytes that it took."""
+        (stream,), learner = self._follower.streams, self._learner
+        before, dense = stream.received_bytes, named_tensors.encode(learner.weights())
+        edition = self._sender.publish(Edition(learner.identity, dense=dense))
+        self._follower.wait_for(edition.time)
+        while self._parameters.weights.time < edition.time:
+            self._pool.describe()
+            self._parameters.fetch_weights()
+        return stream.received_bytes - before

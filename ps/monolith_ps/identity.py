@@ -1,0 +1,34 @@
+"""Which model some rows, weights or deltas belong to."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from monolith_ops.table_spec import Table
+
+
+@dataclasses.dataclass(frozen=True)
+class Identity:
+    name: str = dataclasses.field(compare=False)  # A job may rename its model.
+    version: int
+    run: str
+    dims: Mapping[str, int]  # Of each table's rows.
+
+    def __str__(self) -> str:
+        return f"{self.name} version {self.version}"
+
+    @classmethod
+    def of_state(cls, state: Mapping[str, Any]) -> "Identity":
+        model = state["model"]
+        dims = {name: Table(**keys).row_dim for name, keys in model["schema"]["tables"].items()}
+        return cls(model["name"], model.get("version", 1), state["run"], dims)
+
+    @classmethod
+    def of_message(cls, message: Any) -> "Identity":
+        dims = {table.name: table.dim for table in message.tables}
+        return cls(message.name, message.version, message.run, dims)
+
+    def fields(self) -> dict[str, Any]:
+        """Of such a message."""
+        tables = [{"name": name, "dim": dim} for name, dim in self.dims.items()]
+        return {"name": self.name, "version": self.version, "run": self.run, "tables": tables}

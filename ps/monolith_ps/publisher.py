@@ -1,0 +1,90 @@
+"""Decides when a training shard's changes go to serving."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from monolith_ps import intervening, named_tensors, telemetry
+from monolith_ps.control import POLL_SECONDS, ControlWatch
+from monolith_ps.delta_sender import DeltaSender, Edition
+from monolith_ps.identity import Identity
+from monolith_ps.repeating import Repeating
+from monolith_ps.snapshot import Snapshot
+from monolith_ps.sync_options import SyncOptions
+
+_TICK_SECONDS = POLL_SECONDS / 5
+_FAREWELL_SECONDS = 5
+
+
+class Publisher(contextlib.AbstractContextManager):
+    """Publishes on the schedule of `options`, unless sync is held or the shard is rolled back.
+
+    It begins once the run has a snapshot, which names the model. `weights` are the tower's, and
+    `rollbacks` is the count at which the shard's rows were loaded.
+    """
+
+    def __init__(
+        self,
+        sender: DeltaSender,
+        weights: Callable[[], Mapping[str, np.ndarray]],
+        options: SyncOptions,
+        watch: ControlWatch,
+        rollbacks: int,
+    ):
+        self._sender = sender
+        self._weights = weights
+        self._options = options
+        self._watch = watch
+        self._rollbacks = rollbacks
+        self._edition: Edition | None = None
+        self._rows_due = self._dense_due = 0.0
+        sender.may_send, sender.on_unfit_rows = self._may_send, self._hold
+        self._ticking = Repeating(self._tick, _TICK_SECONDS, "sync", delay=0)
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        """After a clean end replicas get the last changes; otherwise they load snapshots."""
+        self._ticking.stop()
+        has_published = not failure and self._publish(with_dense=True)
+        self._sender.close(_FAREWELL_SECONDS * has_published)
+
+    def _tick(self) -> None:
+        telemetry.SYNC_HELD.set(not self._may_send())
+        now = time.monotonic()
+        if now < min(self._rows_due, self._dense_due) or not self._may_send():
+            return
+        is_dense_due = now + _TICK_SECONDS >= self._dense_due
+        if self._publish(is_dense_due):
+            self._rows_due = now + self._options.every - _TICK_SECONDS
+            if is_dense_due:
+                self._dense_due = now + self._options.dense_seconds - _TICK_SECONDS
+
+    def _publish(self, with_dense: bool) -> bool:
+        control, edition = self._watch.refresh(), self._edition
+        if not self._may_send():
+            return False
+        if with_dense or not edition:
+            # Before the weights are read, so that they are at least as new.
+            if not (snapshot := Snapshot.latest(control.directory, control)):
+                return False
+            if not named_tensors.are_finite(weights := named_tensors.of_tower(self._weights())):
+                self._hold("a weight of the tower is not finite")
+                return False
+            edition = dataclasses.replace(
+                edition or Edition(Identity.of_state(snapshot.state), self._rollbacks),
+                snapshot=snapshot.number,
+                dense=named_tensors.encode(weights),
+            )
+        self._edition = self._sender.publish(edition)
+        return True
+
+    def _may_send(self) -> bool:
+        control = self._watch.now
+        return not control.hold and control.rollbacks == self._rollbacks
+
+    def _hold(self, reason: str) -> None:
+        if self._watch.refresh().rollbacks == self._rollbacks:
+            intervening.hold(self._watch.now.directory, reason)
+            self._watch.refresh()

@@ -1,0 +1,141 @@
+"""The models in some folders, as versions come and go."""
+
+import dataclasses
+import itertools
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Generic, Protocol, TypeVar
+
+from monolith_ops.errors import InputError
+from monolith_ps.files import Location
+from monolith_ps.identity import Identity
+from monolith_ps.snapshot import Snapshot
+
+VERSIONS_KEPT = 2
+# Other processes notice a new version a little later, and ask for the old one until then.
+_GRACE_SECONDS = 30
+_log = logging.getLogger("monolith")
+
+
+class Loaded(Protocol):
+    @property
+    def is_ready(self) -> bool: ...
+
+    def close(self) -> None: ...
+
+
+T = TypeVar("T", bound=Loaded)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Found:
+    folder: Location
+    snapshot: Snapshot
+    model: Identity
+    is_named: bool  # By the operator, as opposed to found in a folder of runs.
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return str(self.folder), self.model.run
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.snapshot.state["is_fitted"]
+
+
+@dataclasses.dataclass
+class Entry(Generic[T]):
+    model: Identity
+    loaded: T
+    is_fitted: bool = False  # It has been trained to the end of its data, at least once.
+    retired_at: float | None = None
+
+
+class Catalog(Generic[T]):
+    """Each of `folders` is a run's, a snapshot's, or has runs in it.
+
+    Of those in a folder of runs it loads each model's newest versions, its newest fitted one, and
+    any that `labels` name. It drops a version only once another can take its place.
+    """
+
+    def __init__(
+        self,
+        folders: Sequence[Location],
+        load: Callable[[Location, Snapshot], T],
+        labels: Mapping[str, int],
+    ):
+        self.labels = labels
+        self._folders = folders
+        self._load = load
+        self._entries: dict[tuple[str, str], Entry[T]] = {}
+
+    @property
+    def entries(self) -> list[Entry[T]]:
+        return list(self._entries.values())
+
+    def refresh(self) -> None:
+        """A run that cannot be read holds up no other. Its error is raised at the end."""
+        errors: list[Exception] = []
+        found = sorted(self._find(errors), key=lambda run: (run.model.name, -run.model.version))
+        for name, runs in itertools.groupby(found, lambda run: run.model.name):
+            wanted = self._choose(list(runs), errors)
+            for run in wanted:
+                try:
+                    self._take(run)
+                except (InputError, OSError) as error:
+                    errors.append(error)
+            if not errors:
+                self._retire_others(name, wanted)
+        if errors:
+            raise errors[0]
+
+    def close(self) -> None:
+        for entry in self.entries:
+            entry.loaded.close()
+
+    def _find(self, errors: list[Exception]) -> Iterator[_Found]:
+        folders = [(folder, True) for folder in self._folders]
+        for folder, is_named in folders:
+            try:
+                if snapshot := Snapshot.servable(folder):
+                    yield _Found(folder, snapshot, Identity.of_state(snapshot.state), is_named)
+                elif is_named and not (folder / "snapshots").is_folder():
+                    folders += [(child, False) for child in folder.children()]
+            except (InputError, OSError) as error:
+                errors.append(error)
+
+    def _choose(self, runs: list[_Found], errors: list[Exception]) -> list[_Found]:
+        """From one model's runs, newest first."""
+        by_version: dict[int, _Found] = {}
+        for run in sorted(runs, key=lambda run: (-run.model.version, run.key not in self._entries)):
+            if (first := by_version.setdefault(run.model.version, run)).key != run.key:
+                advice = "give each job its own `version`"
+                errors.append(
+                    InputError(f"{first.folder} and {run.folder} are both {run.model}; {advice}")
+                )
+        fitted = [version for version, run in by_version.items() if run.is_fitted]
+        chosen = {*list(by_version)[:VERSIONS_KEPT], *fitted[:1], *self.labels.values()}
+        return [run for version, run in by_version.items() if run.is_named or version in chosen]
+
+    def _take(self, run: _Found) -> None:
+        if run.key not in self._entries:
+            entry = Entry(run.model, self._load(run.folder, run.snapshot))
+            self._entries = self._entries | {run.key: entry}  # Readers hold the old dict.
+        entry = self._entries[run.key]
+        entry.is_fitted |= run.is_fitted
+        entry.retired_at = None
+
+    def _retire_others(self, name: str, wanted: list[_Found]) -> None:
+        staying = {run.key: self._entries[run.key] for run in wanted}
+        are_ready = all(entry.loaded.is_ready for entry in staying.values())
+        if not (are_ready and any(entry.is_fitted for entry in staying.values())):
+            return
+        for key, entry in self._entries.items():
+            if entry.model.name != name or key in staying:
+                continue
+            entry.retired_at = entry.retired_at or time.monotonic()
+            if time.monotonic() - entry.retired_at >= _GRACE_SECONDS:
+                self._entries = {k: other for k, other in self._entries.items() if k != key}
+                entry.loaded.close()
+                _log.info("%s: dropped", entry.model)

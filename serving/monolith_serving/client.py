@@ -1,0 +1,101 @@
+"""A client of the ranker's REST API. It needs no TensorFlow."""
+
+import base64
+import dataclasses
+import json
+import urllib.parse
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import urllib3
+
+
+class RankerError(Exception):
+    """`status` is that of the HTTP answer, or None if there was none."""
+
+    def __init__(self, message: str, status: int | None = None):
+        super().__init__(message)
+        self.status = status
+
+
+@dataclasses.dataclass(frozen=True)
+class Ranked:
+    index: int  # Among the candidates that were given.
+    candidate: Mapping[str, Any]
+    score: float
+    scores: dict[str, float]  # `score`, and `score_TASK` for each further task.
+    version: int  # Of the model.
+
+
+class RankerClient:
+    """Keeps its connections open, and may be shared by threads.
+
+    Args:
+        url: The ranker's, such as "http://127.0.0.1:8501".
+        model: The `name` in the job.
+        version: A version's number or label. By default the ranker chooses the newest.
+        token: If the ranker demands one.
+        tls_ca: A PEM file that signed the ranker's certificate, if the system's do not.
+        timeout: In seconds.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        model: str,
+        *,
+        version: int | str | None = None,
+        token: str | None = None,
+        tls_ca: str | None = None,
+        timeout: float = 10.0,
+    ):
+        path = ["v1", "models", model]
+        if version is not None:
+            path += ["labels" if isinstance(version, str) else "versions", str(version)]
+        quoted = "/".join(urllib.parse.quote(part, safe="") for part in path)
+        self._url = f"{url.rstrip('/')}/{quoted}:predict"
+        headers = {"Content-Type": "application/json"}
+        self._connections = urllib3.PoolManager(
+            headers=headers | ({"Authorization": f"Bearer {token}"} if token else {}),
+            ca_certs=tls_ca,
+            timeout=timeout,
+            maxsize=32,
+            # The ranker may have closed an idle connection, and scoring twice does no harm.
+            retries=urllib3.Retry(1, redirect=False, allowed_methods=None),
+        )
+
+    def rank(
+        self,
+        context: Mapping[str, Any],
+        candidates: Sequence[Mapping[str, Any]],
+        top_k: int | None = None,
+    ) -> list[Ranked]:
+        """The best `top_k` candidates, best first. `context` has the inputs that they all share."""
+        if top_k is not None and top_k < 0:
+            raise ValueError(f"top_k must not be negative, got {top_k}")
+        answer = self._post({"context": dict(context), "instances": list(map(dict, candidates))})
+        version = int(answer["model_spec"]["version"])
+        scores = [p if isinstance(p, dict) else {"score": p} for p in answer["predictions"]]
+        best = sorted(range(len(scores)), key=lambda i: -scores[i]["score"])[:top_k]
+        return [Ranked(i, candidates[i], scores[i]["score"], scores[i], version) for i in best]
+
+    def _post(self, request: dict[str, Any]) -> dict[str, Any]:
+        try:
+            body = json.dumps(request, default=_as_json)
+            response = self._connections.request("POST", self._url, body=body)
+        except urllib3.exceptions.HTTPError as error:
+            raise RankerError(f"{self._url}: {getattr(error, 'reason', error)}") from None
+        is_json = response.headers.get("Content-Type", "").startswith("application/json")
+        answer = response.json() if is_json else {}
+        if response.status != 200 or "predictions" not in answer:
+            cause = answer.get("error", f"{self._url}: {response.status} {response.reason}")
+            raise RankerError(cause, response.status)
+        return answer
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return {"b64": base64.b64encode(value).decode()}
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers.
+        return value.tolist()
+    raise TypeError(f"an input is text, a number or a list of them, got {value!r}")

@@ -1,0 +1,101 @@
+"""What the ranker's gRPC and REST faces share: the choice of a version, and the limit on load."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+import grpc
+import tensorflow as tf
+from tensorflow_serving.apis.get_model_metadata_pb2 import SignatureDefMap
+from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusResponse
+from tensorflow_serving.apis.model_pb2 import ModelSpec
+
+from monolith_ops.errors import suggestion
+from monolith_ps.network import Refusal
+from monolith_serving.candidates import invalid
+from monolith_serving.catalog import Catalog, Entry
+from monolith_serving.served_model import ServedModel
+
+SIGNATURE = "serving_default"
+# The deadline of a request that has none, or a later one.
+MOST_SECONDS = 5.0
+
+
+class Ranker:
+    def __init__(self, catalog: Catalog[ServedModel], max_requests: int):
+        self.max_requests = max_requests
+        self._catalog = catalog
+        self._room = threading.Semaphore(max_requests)
+
+    @property
+    def is_ready(self) -> bool:
+        return any(entry.loaded.is_ready for entry in self._catalog.entries)
+
+    @contextlib.contextmanager
+    def admitted(self) -> Iterator[None]:
+        if not self._room.acquire(blocking=False):
+            cause = f"the ranker has {self.max_requests} requests under way; try again"
+            raise Refusal(grpc.StatusCode.RESOURCE_EXHAUSTED, cause)
+        try:
+            yield
+        finally:
+            self._room.release()
+
+    def choose(self, spec: ModelSpec) -> tuple[ServedModel, ModelSpec]:
+        """The version asked for, or else the newest that was trained to the end of its data."""
+        if spec.signature_name not in ("", SIGNATURE):
+            raise invalid(f"signature_name must be {SIGNATURE!r}")
+        if not (ready := [entry for entry in self._matching(spec) if entry.loaded.is_ready]):
+            raise Refusal(grpc.StatusCode.UNAVAILABLE, f"{spec.name} is not ready")
+        best = max(ready, key=lambda e: (e.is_fitted, not e.retired_at, e.model.version))
+        version = {"value": best.model.version}
+        return best.loaded, ModelSpec(name=spec.name, version=version, signature_name=SIGNATURE)
+
+    def status(self, spec: ModelSpec) -> GetModelStatusResponse:
+        is_ready: dict[int, bool] = {}
+        for entry in sorted(self._matching(spec), key=lambda entry: entry.loaded.is_ready):
+            is_ready[entry.model.version] = entry.loaded.is_ready
+        versions: list[dict] = [
+            {"version": version, "state": "AVAILABLE" if ready else "LOADING", "status": {}}
+            for version, ready in sorted(is_ready.items(), reverse=True)
+        ]
+        return GetModelStatusResponse(model_version_status=versions)
+
+    def _matching(self, spec: ModelSpec) -> list[Entry[ServedModel]]:
+        entries, labels = self._catalog.entries, self._catalog.labels
+        if not entries:
+            raise Refusal(grpc.StatusCode.UNAVAILABLE, "no model is loaded yet")
+        if not (found := [entry for entry in entries if entry.model.name == spec.name]):
+            raise _unknown("model", spec.name, [entry.model.name for entry in entries])
+        if not (choice := spec.WhichOneof("version_choice")):
+            return found
+        if choice == "version_label" and spec.version_label not in labels:
+            raise _unknown("label", spec.version_label, list(labels))
+        version = labels.get(spec.version_label, spec.version.value)
+        if not (chosen := [entry for entry in found if entry.model.version == version]):
+            known = ", ".join(sorted({str(entry.model.version) for entry in found}))
+            cause = f"{spec.name} has no version {version}, only {known}"
+            raise Refusal(grpc.StatusCode.NOT_FOUND, cause)
+        return chosen
+
+
+def signatures(model: ServedModel) -> SignatureDefMap:
+    """Every input also takes the other types, and lists."""
+
+    def vector(name: str, dtype: tf.DType) -> dict:
+        shape = tf.TensorShape([None]).as_proto()
+        return {"name": name, "dtype": dtype.as_datatype_enum, "tensor_shape": shape}
+
+    plan = model.plan
+    numbers = plan.number_columns - plan.id_columns
+    signature = {
+        "inputs": {c: vector(c, tf.float64 if c in numbers else tf.string) for c in plan.columns},
+        "outputs": {name: vector(name, tf.float32) for name in model.outputs},
+        "method_name": tf.saved_model.PREDICT_METHOD_NAME,
+    }
+    return SignatureDefMap(signature_def={SIGNATURE: signature})
+
+
+def _unknown(kind: str, name: str, known: list[str]) -> Refusal:
+    cause = f"there is no {kind} {name[:100]!r}; {suggestion(name[:100], known)}"
+    return Refusal(grpc.StatusCode.NOT_FOUND, cause)

@@ -1,0 +1,175 @@
+"""The serving roles, each put together and running: a shard, a ranker, or both in one."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+from monolith_ops.errors import InputError
+from monolith_ops.table_spec import Encoding
+from monolith_ps.files import Location
+from monolith_ps.identity import Identity
+from monolith_ps.network import Network, Server, is_loopback
+from monolith_ps.repeating import Repeating
+from monolith_ps.snapshot import Snapshot
+from monolith_serving.candidates import MOST_REQUEST_BYTES
+from monolith_serving.catalog import Catalog
+from monolith_serving.follower import Follower, ReplicaSettings
+from monolith_serving.grpc_api import GrpcApi
+from monolith_serving.lookup_service import LookupService
+from monolith_serving.ranker import Ranker
+from monolith_serving.remote_parameters import RemoteParameters
+from monolith_serving.replica_metrics import ReplicaMetrics
+from monolith_serving.replica_pool import ReplicaPool
+from monolith_serving.rest_api import RestApi
+from monolith_serving.served_model import ServedModel
+
+_LOOKUP_THREADS = 16
+_MOST_LOOKUPS = 256
+# They refuse what is too much, and answer health checks, while all others score.
+_SPARE_THREADS = 8
+_CATALOG_SECONDS = 1
+_HEALTH_SECONDS = 0.1
+
+
+@dataclasses.dataclass(frozen=True)
+class RankerSettings:
+    port: int = 0
+    http_port: int = 0
+    token: str | None = None
+    max_requests: int = 32
+    labels: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    network: Network = dataclasses.field(default_factory=Network)
+
+    def __post_init__(self) -> None:
+        if not (self.token or is_loopback(self.network.bind) or self.network.insecure):
+            raise InputError(
+                f"to serve HTTP on {self.network.bind}, give --token-file or set MONOLITH_TOKEN; "
+                "or give --insecure on a network that you trust"
+            )
+
+
+class _Role(contextlib.ExitStack):
+    """It listens before it loads, so that a probe can tell a long start from a dead process."""
+
+    server: Server
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as on_failure:
+            on_failure.push(self)
+            self._start()
+            on_failure.pop_all()
+        return self
+
+    def _start(self) -> None:
+        raise NotImplementedError
+
+    def _watch(self, catalog: Catalog, is_ready: Callable[[], bool]) -> None:
+        def tell_health() -> None:
+            self.server.set_ready(is_ready())
+
+        catalog.refresh()
+        tell_health()
+        self.callback(Repeating(catalog.refresh, _CATALOG_SECONDS, "looking for models").stop)
+        self.callback(Repeating(tell_health, _HEALTH_SECONDS, "health").stop)
+
+
+class ServingShard(_Role):
+    """With no `folders` it gets its one model from the trainers in its settings."""
+
+    def __init__(
+        self,
+        folders: Sequence[Location],
+        settings: ReplicaSettings,
+        port: int = 0,
+        labels: Mapping[str, int] | None = None,
+    ):
+        super().__init__()
+        self._catalog = Catalog(folders, lambda folder, _: Follower(settings, folder), labels or {})
+        self._folders, self._settings, self._port = folders, settings, port
+        self._own: list[Follower] = []
+        self.lookup = LookupService(settings, lambda: self.followers)
+
+    @property
+    def followers(self) -> list[Follower]:
+        return self._own + [entry.loaded for entry in self._catalog.entries]
+
+    def _start(self) -> None:
+        self.callback(self._catalog.close)
+        if not self._folders:
+            self._own.append(self.enter_context(contextlib.closing(Follower(self._settings))))
+        network, services = self._settings.network, self.lookup.service
+        self.server = Server(network, self._port, services, _LOOKUP_THREADS, _MOST_LOOKUPS)
+        self.callback(self.server.drain)
+        self.enter_context(ReplicaMetrics(self.lookup.replicas))
+        self._watch(self._catalog, lambda: bool(self.lookup.replicas()))
+
+
+class _RankerRole(_Role):
+    def __init__(self, folders: Sequence[Location], settings: RankerSettings):
+        super().__init__()
+        self.catalog = Catalog(folders, self._load, settings.labels)
+        self.ranker = Ranker(self.catalog, settings.max_requests)
+        self._settings = settings
+
+    def _parameters(self, folder: Location, snapshot: Snapshot) -> Follower | RemoteParameters:
+        raise NotImplementedError
+
+    def _load(self, folder: Location, snapshot: Snapshot) -> ServedModel:
+        return ServedModel(snapshot, lambda: self._parameters(folder, snapshot))
+
+    def _serve(self, services: Mapping[str, Any]) -> None:
+        settings = self._settings
+        self.callback(self.catalog.close)
+        threads = settings.max_requests + _SPARE_THREADS
+        self.server = Server(
+            settings.network,
+            settings.port,
+            {**GrpcApi(self.ranker).service, **services},
+            threads,
+            most_calls=4 * threads,
+            most_bytes=4 * MOST_REQUEST_BYTES,  # Up to here, a refusal can name the input.
+        )
+        self.callback(self.server.drain)
+        self.rest = RestApi(self.ranker, settings.network, settings.http_port, settings.token)
+        self.callback(self.rest.drain)
+        self._watch(self.catalog, lambda: self.ranker.is_ready)
+
+
+class RemoteRanker(_RankerRole):
+    """Takes plans and towers from `folders`, and rows and weights from serving `replicas`."""
+
+    def __init__(
+        self, folders: Sequence[Location], settings: RankerSettings, replicas: Sequence[str]
+    ):
+        super().__init__(folders, settings)
+        self._replicas = replicas
+
+    def _start(self) -> None:
+        pool = ReplicaPool(self._replicas, self._settings.network)
+        self._pool = self.enter_context(contextlib.closing(pool))
+        self._serve({})
+
+    def _parameters(self, folder: Location, snapshot: Snapshot) -> RemoteParameters:
+        return RemoteParameters(Identity.of_state(snapshot.state), self._pool)
+
+
+class LocalRanker(_RankerRole):
+    """A ranker with the only serving shard in its own process."""
+
+    def __init__(
+        self, folders: Sequence[Location], settings: RankerSettings, encoding: Encoding = "float32"
+    ):
+        super().__init__(folders, settings)
+        self._replica = ReplicaSettings(encoding=encoding, network=settings.network)
+
+    def _start(self) -> None:
+        def followers() -> list[Any]:
+            return [entry.loaded.parameters for entry in self.catalog.entries]
+
+        lookup = LookupService(self._replica, followers)
+        self.enter_context(ReplicaMetrics(lookup.replicas))
+        self._serve(lookup.service)
+
+    def _parameters(self, folder: Location, snapshot: Snapshot) -> Follower:
+        return Follower(self._replica, folder)
