@@ -136,6 +136,8 @@ class ShardService:
 
     @handler
     def Stats(self, request: messages.StatsRequest, _: Any) -> messages.StatsReply:
+        if not self._is_ready:
+            raise TryAgain("the tables are still being restored")
         stats, tower = self.tables.stats().values(), self.tower
         return messages.StatsReply(
             rows=[table.rows for table in stats],
