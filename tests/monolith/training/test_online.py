@@ -30,6 +30,7 @@ BAD = (
     .set_column(0, "user", pa.array(np.arange(3000) + 10**6))
     .set_column(4, "click", pa.array(np.ones(3000, np.int8)))
 )
+COIN_FLIPS = BAD.set_column(4, "click", pa.array(np.random.default_rng(0).integers(2, size=3000)))
 
 
 def serving(folder):
@@ -86,11 +87,14 @@ def test_a_hold_by_hand_keeps_serving_as_it_is_even_across_a_restart(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("limit", "word"),
-    [({"max_log_loss": 0.8}, "log loss"), ({"calibration": (0.6, 1.6)}, "calibration")],
+    ("limit", "bad", "word"),
+    [
+        ({"max_log_loss": 0.66}, COIN_FLIPS, "log loss"),
+        ({"calibration": (0.75, 1.4)}, BAD, "calibration"),
+    ],
 )
 def test_a_guard_holds_sync_on_bad_data_only_and_says_so(
-    tmp_path, caplog, monkeypatch, limit, word
+    tmp_path, caplog, monkeypatch, limit, bad, word
 ):
     monkeypatch.setattr(
         "logging.Logger.callHandlers", lambda _, record: caplog.handler.emit(record)
@@ -100,7 +104,7 @@ def test_a_guard_holds_sync_on_bad_data_only_and_says_so(
         trainer.fit(GOOD)
         trainer.fit(LATER)
         assert not json_of("sync", "status", tmp_path)["held"]
-        trainer.fit(BAD)
+        trainer.fit(bad)
         hold = json_of("sync", "status", tmp_path)["hold"]
         assert f"the {word} of click was" in hold["reason"]
         assert f"sync is held: {hold['reason']}" in caplog.text
