@@ -110,8 +110,12 @@ def freshness() -> None:
 
 def ingest() -> None:
     rates = {"While rows arrive": 100_000, "Idle": 0}
-    contenders = {k: Contender("ours.serving:ingest_rounds", {"rate": n}) for k, n in rates.items()}
-    show("Lookups of 2,000 ids among 10M rows", hold(contenders, rounds=7))
+    for where, apart in (("on its own core", True), ("on the same cores", False)):
+        contenders = {
+            name: Contender("ours.serving:ingest_rounds", {"rate": rate, "apart": apart})
+            for name, rate in rates.items()
+        }
+        show(f"Lookups of 2,000 ids among 10M rows, the trainer {where}", hold(contenders, 7))
 
 
 def delta() -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import multiprocessing
+import os
 import subprocess
 import sys
 import tempfile
@@ -65,13 +66,19 @@ def freshness_rounds(every: int) -> Rounds:
                 yield {"median, s": np.median(delays), "p99, s": np.percentile(delays, 99)}
 
 
-def ingest_rounds(rate: int) -> Rounds:
-    """Lookups at a replica of 10 million rows, while a process trains `rate` rows a second."""
+def ingest_rounds(rate: int, apart: bool) -> Rounds:
+    """Lookups at a replica of 10 million rows, while a process trains `rate` rows a second.
+
+    With `apart`, that process has a core to itself, and no other, as if on another host.
+    """
     ours, theirs = multiprocessing.Pipe()
+    cores = sorted(os.sched_getaffinity(0))
     trainer = multiprocessing.get_context("spawn").Process(
         target=_train, args=(theirs, rate), daemon=True
     )
+    _run_on(cores[:1] if apart else cores)
     trainer.start()
+    _run_on(cores[1:] if apart else cores)
     with reserved_port() as holder, contextlib.ExitStack() as stack:
         port = holder.getsockname()[1]
         replica = stack.enter_context(
@@ -156,6 +163,12 @@ def _seconds(call: Callable, *arguments: Any) -> float:
     started = time.perf_counter()
     call(*arguments)
     return time.perf_counter() - started
+
+
+def _run_on(cores: list[int]) -> None:
+    """All threads of this process, and the processes that it starts."""
+    for thread in os.listdir("/proc/self/task"):
+        os.sched_setaffinity(int(thread), cores)
 
 
 def _ids(rows: int) -> np.ndarray:

@@ -52,12 +52,18 @@ class TableSet:
         return int(ops.monolith_seal(self._handles, min(self._oldest_cursors.copy().values())))
 
     def chunks(
-        self, cursor: int = 0, with_slots: bool = True, slices: range = ALL_SLICES
+        self,
+        cursor: int = 0,
+        with_slots: bool = True,
+        slices: range = ALL_SLICES,
+        size: int = 4 << 20,
     ) -> Iterator[bytes]:
-        """The changes sealed after `cursor`, or with 0 everything, a few megabytes at a time."""
+        """The changes sealed after `cursor`, or with 0 everything, about `size` bytes at a time."""
         first = slices.start
         while first < slices.stop:
-            chunk, end = ops.monolith_export(self._handles, first, cursor, with_slots, slices.stop)
+            chunk, end = ops.monolith_export(
+                self._handles, first, cursor, with_slots, size, slices.stop
+            )
             first = int(end)
             yield bytes(memoryview(chunk))
 

@@ -179,6 +179,7 @@ MONOLITH_KERNEL(Seal);
 REGISTER_OP("MonolithExport")
     .Attr("N: int >= 1")
     .Attr("with_slots: bool")
+    .Attr("chunk_bytes: int >= 1")
     .Attr("end_slice: int = 256")
     .Input("tables: N * resource")
     .Input("first_slice: int32")
@@ -190,11 +191,13 @@ REGISTER_OP("MonolithExport")
 struct Export {
   explicit Export(tf::OpKernelConstruction* c)
       : with_slots(Attribute<bool>(c, "with_slots")),
+        chunk_bytes(Attribute<int32_t>(c, "chunk_bytes")),
         end_slice(Attribute<int32_t>(c, "end_slice")) {}
 
   void Run(const Call& call) const {
     const std::vector<Table*> tables = Tables(call);
     ExportOptions options{call.Scalar<int64_t>("cursor"), with_slots};
+    options.chunk_bytes = chunk_bytes;
     options.end_slice = end_slice;
     std::string chunk;
     *call.Output<int32_t>(1) =
@@ -203,6 +206,7 @@ struct Export {
   }
 
   bool with_slots;
+  int chunk_bytes;
   int end_slice;
 };
 MONOLITH_KERNEL(Export);

@@ -21,6 +21,8 @@ from monolith_ps.sync_pb2_grpc import add_SyncServicer_to_server
 
 FRAGMENT_BYTES = 1 << 20
 MOST_REPLICAS = 64
+# Small, since a lookup may wait for as long as a replica takes to apply one.
+_CHUNK_BYTES = 256 << 10
 # A replica that comes back within this time gets only what it has missed.
 _RETURN_SECONDS = 600
 _POLL_SECONDS = 0.25
@@ -117,7 +119,7 @@ class DeltaSender:
         model, sent_dense = edition.model, None
         yield {"greeting": Greeting(**model.fields(), rollbacks=edition.rollbacks, **self._place)}
         while True:
-            for chunk in self._tables.chunks(cursor, with_slots=False, slices=slices):
+            for chunk in self._tables.chunks(cursor, False, slices, _CHUNK_BYTES):
                 # A chunk has its rows as they are now, which may be after a hold began.
                 self._wait_for_edition(0, context)
                 yield from ({"rows": fragment} for fragment in _fragments(chunk))

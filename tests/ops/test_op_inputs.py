@@ -41,7 +41,7 @@ CALLS = {
     "update": (lambda *a: ops.monolith_update(HANDLES, *a), [i64(1, 2), i64(0, 1, 2), ones(5)]),
     "expire": (lambda *a: ops.monolith_expire(HANDLES, *a), [np.int64(3)]),
     "seal": (lambda *a: ops.monolith_seal(HANDLES, *a), [np.int64(0)]),
-    "export": (lambda *a: ops.monolith_export(HANDLES, *a, True), [np.int32(0), np.int64(0)]),
+    "export": (lambda *a: ops.monolith_export(HANDLES, *a, True, 1), [np.int32(0), np.int64(0)]),
     "import": (lambda *a: ops.monolith_import(HANDLES, *a), [np.zeros(0, np.uint8)]),
     "pack": (lambda v, s: ops.monolith_pack_tensors([v], [s]), [i64(1, 2), i64(0, 2)]),
     "transform": (
