@@ -87,6 +87,7 @@ class ExampleReader:
             for chunk in chunks:
                 with naming(source):
                     decimal_mark.normalize(chunk)
+                    decimal_mark.refuse_grouped_ids(chunk, self._plan.id_columns)
                     yield source, chunk, self._times(chunk, times)
 
     def _times(self, chunk: Chunk, parser: TimeParser) -> np.ndarray:

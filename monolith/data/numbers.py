@@ -22,7 +22,7 @@ class DecimalMark:
 
     def __init__(self, columns: Sequence[str], given: str | None):
         self._columns = columns
-        self._mark = given
+        self._mark = self._given = given
 
     def normalize(self, chunk: Chunk) -> None:
         columns = {name: chunk.columns[name] for name in self._columns}
@@ -50,6 +50,17 @@ class DecimalMark:
             chunk.columns[name] = pc.replace_substring(
                 pc.replace_substring(column, ".", ""), ",", "."
             )
+
+    def refuse_grouped_ids(self, chunk: Chunk, names: Sequence[str]) -> None:
+        """A spreadsheet that writes decimal commas may write the id 1000 as 1.000, which is 1."""
+        for name in names if self._mark == "," and not self._given else ():
+            if may_contain(column := chunk.columns[name], b"."):
+                chunk.refuse(
+                    np.flatnonzero(matches(column, r"^\s*[1-9]\d{0,2}(\.\d{3}){1,2}\s*$")),
+                    name,
+                    "may have thousands separators. Save ids without them, "
+                    'or set data.decimal: "," to take ids as they are',
+                )
 
 
 def _stray_points(column: pa.Array) -> np.ndarray:

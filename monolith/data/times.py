@@ -10,6 +10,9 @@ from monolith_ops.errors import InputError
 
 _ISO = "ISO 8601"
 _EPOCH = "epoch"
+_SPREADSHEET = "spreadsheet"
+# A spreadsheet counts days. These are its numbers for the first of 1970, 2000 and 2050.
+_DAY_1970, _DAY_2000, _DAY_2050 = 25569, 36526, 54789
 _DATES = (
     *("%d/%m/%y", "%m/%d/%y", "%d-%m-%y", "%m-%d-%y"),
     *("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
@@ -50,6 +53,11 @@ class TimeParser:
         numbers = to_numbers(column)
         known = numbers[np.isfinite(numbers)]
         if len(known) and len(known) >= np.isinf(numbers).sum():
+            if ((known >= _DAY_2000) & (known < _DAY_2050)).all():
+                raise InputError(
+                    f"column {self._column!r}: {known[0]:g} could be a spreadsheet's day or "
+                    f"seconds since 1970. Set data.time_format, to {_SPREADSHEET!r} or {_EPOCH!r}"
+                )
             is_date = (
                 (known > 1970e4) & (known < 2100e4) & (known % 100 <= 31) & (known % 1e4 <= 1231)
             )
@@ -74,6 +82,8 @@ class TimeParser:
         if spelling == _EPOCH:
             numbers = to_numbers(column)
             return numbers / 1e3 ** np.searchsorted([1e11, 1e14, 1e17], np.abs(numbers))
+        if spelling == _SPREADSHEET:
+            return np.round((to_numbers(column) - _DAY_1970) * 86400, 3)
         self._connection = self._connection or connect()
         self._connection.register("times", pa.table({"text": column.cast(pa.string())}))
         if spelling == _ISO:

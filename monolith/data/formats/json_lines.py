@@ -62,10 +62,10 @@ def _records(file: Location, data: Data) -> Iterator[tuple[int, int, dict | str]
         for number, line in enumerate(iter(lambda: read_line(text), ""), start=1):
             if line.isspace():
                 continue
+            record: dict | str = "it is not a JSON object; JSON Lines has one on each line"
             try:
-                record = _DECODER.decode(line)
-                if not isinstance(record, dict):
-                    record = "it is not a JSON object; JSON Lines has one on each line"
+                if line.lstrip().startswith("{"):
+                    record = _DECODER.decode(line)
             except json.JSONDecodeError as error:
                 record = f"it is not a whole JSON object: {error.msg} at character {error.pos + 1}"
             except RecursionError:

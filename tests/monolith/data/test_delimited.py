@@ -56,6 +56,7 @@ def test_it_reads_as_the_clean_file(saved, text):
         (CLEAN + '3,"1,234",1\n', "line 4: column 'price': '1,234' has a comma"),
         (CLEAN + "3,cheap,1\n", "line 4: column 'price': 'cheap' is not a number"),
         (CLEAN + "1.23457E+15,1,1\n", "line 4: column 'user': '1.23457E.15' is a rounded number"),
+        ("user;price;click\n1.000;2,5;1\n", "'1.000' may have thousands separators"),
         (CLEAN + '"3,1,1\n4,1,1\n5",1,1\n', "line 4: a quote is not closed"),
         (CLEAN + CLEAN, "line 4: column 'price': 'price' is not a number"),
         (CLEAN.encode("utf-16"), "Save it as UTF-8, or set data.encoding"),

@@ -50,6 +50,13 @@ def test_spellings_of_a_day(value):
     assert times_of([value]) == [MIDNIGHT]
 
 
+def test_a_spreadsheet_day_is_never_taken_for_seconds():
+    with pytest.raises(InputError, match=r"45376\.5 could be a spreadsheet's day"):
+        times_of([45376.5])
+    assert times_of([45376.5], time_format="spreadsheet") == [MIDNIGHT + 12 * 3600]
+    assert times_of([45376], time_format="epoch") == [45376]
+
+
 def test_day_or_month_first_is_never_guessed():
     with pytest.raises(InputError, match="'01/02/2024' could be day first or month first"):
         times_of(["01/02/2024"])
