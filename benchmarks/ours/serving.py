@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -167,8 +168,8 @@ def _seconds(call: Callable, *arguments: Any) -> float:
 
 def _run_on(cores: list[int]) -> None:
     """All threads of this process, and the processes that it starts."""
-    for thread in os.listdir("/proc/self/task"):
-        os.sched_setaffinity(int(thread), cores)
+    for thread in Path("/proc/self/task").iterdir():
+        os.sched_setaffinity(int(thread.name), cores)
 
 
 def _ids(rows: int) -> np.ndarray:

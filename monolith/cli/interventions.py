@@ -91,7 +91,8 @@ def rollback(
     if limits:
         print(f"Training skips its data until {' and '.join(limits)}.")
     else:
-        print("Training reads the data after it again. To leave some out, add --skip-until.")
+        print("Training reads the data after it again. To leave some out, roll back with")
+        print(f"--to {target.number} and --skip-until TIME or --skip-until-step STEP.")
 
 
 def _parse_time(text: str) -> datetime.datetime:

@@ -37,7 +37,7 @@ def telling_of_a_stop() -> Iterator[None]:
     try:
         yield
     except Interrupted as stop:
-        log.info("Stopped by %s. The same command goes on from here.", stop)
+        log.info("Stopped. The same command goes on from here.")
         raise typer.Exit(128 + stop.signal_number) from None
 
 
@@ -150,7 +150,11 @@ def show_sync(status: Mapping[str, Any]) -> None:
     if trainers := status["trainers"]:
         say(f"Training sends from {', '.join(trainers)}, if it still runs.")
     else:
-        say("No trainer is sending, so serving follows the snapshots.")
+        say(
+            "No trainer is sending."
+            if hold
+            else "No trainer is sending, so serving follows the snapshots."
+        )
     if status["rollbacks"]:
         say(f"Rollbacks so far: {status['rollbacks']}.")
     _show(

@@ -115,7 +115,7 @@ def serving_ps(
     if not (folders or trainers):
         raise InputError("give the folder of a run, or --trainers")
     if index >= shards:
-        raise InputError(f"there is no shard {index} among {shards}; give --shards")
+        raise InputError(f"--index counts from 0, so it must be below --shards, which is {shards}")
     network, versions = lifetime.network_of(context.params), _parse_labels(labels)
     lifetime.begin_role("serving-ps", index, network, context.params)
     load_tensorflow()
@@ -164,8 +164,10 @@ def _run_ranker(role: "LocalRanker | RemoteRanker", as_json: bool) -> None:
 
 
 def _parse_labels(labels: list[str] | None) -> dict[str, int]:
-    pairs = [label.partition("=")[::2] for label in labels or ()]
-    for name, version in pairs:
+    versions = {}
+    for label in labels or ():
+        name, _, version = label.partition("=")
         if not (name and version.isdecimal()):
-            raise InputError(f"--label is LABEL=VERSION, like stable=1; got {name}={version}")
-    return {name: int(version) for name, version in pairs}
+            raise InputError(f"--label is LABEL=VERSION, like stable=1; got {label!r}")
+        versions[name] = int(version)
+    return versions

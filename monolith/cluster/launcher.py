@@ -13,6 +13,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from monolith_ps.control import Control
 from monolith_ps.files import Location
 
 LAUNCHED = "MONOLITH_LAUNCHED"
@@ -47,10 +48,12 @@ def launch(
 ) -> int:
     """`job` are arguments for all roles, and `report` for the chief, whose output is ours. A role
     that is killed is started again. Returns the exit status."""
+    location = Location(directory)
+    with location.exclusive():
+        pass  # Refused now, before a shard of ours tells another run's replicas to follow it.
     received: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: received.append(number))
-    location = Location(directory)
     logs = Path(str(location / "logs") if location.is_local else tempfile.mkdtemp("-monolith-logs"))
     logs.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
@@ -64,6 +67,7 @@ def launch(
         ]
         _log.info("starting %s ps and %s workers, with logs in %s", shards, workers, logs)
         roles: list[_Role] = []
+        stack.callback(_withdraw, location, addresses[:shards])
         stack.callback(_stop, roles)
         roles.append(_Role("worker", 0, ["--log-format=text", *report, *common], logs))
         for index in range(1, workers):
@@ -128,6 +132,13 @@ def _stop(roles: list[_Role]) -> None:
         except subprocess.TimeoutExpired:
             role.process.kill()
             role.process.wait()
+
+
+def _withdraw(directory: Location, shards: list[str]) -> None:
+    """The next launch has other ports, so replicas need not keep trying these."""
+    control = Control.read(directory)
+    if control.trainers and control.trainers.addresses == shards:
+        control.set_trainers(None)
 
 
 def reserved_port() -> socket.socket:

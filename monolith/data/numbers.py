@@ -1,6 +1,6 @@
 """Numbers as files spell them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,9 +51,9 @@ class DecimalMark:
                 pc.replace_substring(column, ".", ""), ",", "."
             )
 
-    def refuse_grouped_ids(self, chunk: Chunk, names: Sequence[str]) -> None:
+    def refuse_grouped_ids(self, chunk: Chunk, names: Iterable[str]) -> None:
         """A spreadsheet that writes decimal commas may write the id 1000 as 1.000, which is 1."""
-        for name in names if self._mark == "," and not self._given else ():
+        for name in sorted(names) if self._mark == "," and not self._given else ():
             if may_contain(column := chunk.columns[name], b"."):
                 chunk.refuse(
                     np.flatnonzero(matches(column, r"^\s*[1-9]\d{0,2}(\.\d{3}){1,2}\s*$")),

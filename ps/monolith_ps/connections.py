@@ -67,7 +67,7 @@ class Connections:
         self._introduce = introduce
         self._reported = self._reported_by_all = 0
         self._is_done = False
-        self._failure: Exception | None = None
+        self._failure: BaseException | None = None
         self._failed = threading.Event()
         self._threads = [
             threading.Thread(target=self._beat, args=[link], daemon=True) for link in self.links
@@ -82,7 +82,7 @@ class Connections:
             self._pause(_FIRST_PAUSE)
         return [reply for reply in replies if reply]
 
-    def close(self, failure: Exception | None = None) -> None:
+    def close(self, failure: BaseException | None = None) -> None:
         """Ends every call, now and later, with `failure`. The first one counts."""
         self._failure = self._failure or failure or ClusterError("the worker has stopped")
         self._failed.set()
@@ -170,7 +170,7 @@ class Connections:
                 self._exchange_news(link)
                 if not link.is_done:
                     link.hurry.wait(HEARTBEAT_SECONDS)
-        except Exception as error:
+        except BaseException as error:  # `close` may have been given an interrupt.
             with contextlib.suppress(Exception):
                 self.close(error)
 

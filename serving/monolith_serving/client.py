@@ -4,7 +4,7 @@ import base64
 import dataclasses
 import json
 import urllib.parse
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import urllib3
@@ -49,6 +49,8 @@ class RankerClient:
         tls_ca: str | None = None,
         timeout: float = 10.0,
     ):
+        if not url.lower().startswith(("http://", "https://")):
+            raise ValueError(f"url must be like http://127.0.0.1:8501, got {url!r}")
         path = ["v1", "models", model]
         if version is not None:
             path += ["labels" if isinstance(version, str) else "versions", str(version)]
@@ -66,13 +68,20 @@ class RankerClient:
 
     def rank(
         self,
-        context: Mapping[str, Any],
-        candidates: Sequence[Mapping[str, Any]],
+        context: Mapping[str, Any] | None,
+        candidates: Iterable[Mapping[str, Any]],
         top_k: int | None = None,
     ) -> list[Ranked]:
         """The best `top_k` candidates, best first. `context` has the inputs that they all share."""
         if top_k is not None and top_k < 0:
             raise ValueError(f"top_k must not be negative, got {top_k}")
+        context, candidates = {} if context is None else context, list(candidates)
+        for inputs in (context, *candidates):
+            if not isinstance(inputs, Mapping):
+                raise TypeError(
+                    "the context and each candidate must be a dict of inputs, like {'item': 7}; "
+                    f"got {inputs!r:.60}"
+                )
         answer = self._post({"context": dict(context), "instances": list(map(dict, candidates))})
         version = int(answer["model_spec"]["version"])
         scores = [p if isinstance(p, dict) else {"score": p} for p in answer["predictions"]]
@@ -84,7 +93,8 @@ class RankerClient:
             body = json.dumps(request, default=_as_json)
             response = self._connections.request("POST", self._url, body=body)
         except urllib3.exceptions.HTTPError as error:
-            raise RankerError(f"{self._url}: {getattr(error, 'reason', error)}") from None
+            cause = f"{getattr(error, 'reason', error)!s:.200}"
+            raise RankerError(f"no REST answer from {self._url}: {cause}") from None
         is_json = response.headers.get("Content-Type", "").startswith("application/json")
         answer = response.json() if is_json else {}
         if response.status != 200 or "predictions" not in answer:

@@ -61,6 +61,10 @@ class Follower:
         return bool(self.replica and self.replica.is_whole)
 
     @property
+    def outage(self) -> str | None:
+        return None if self.is_ready else "its rows are being loaded"
+
+    @property
     def weights(self) -> Weights:
         assert self.replica
         return self.replica.weights

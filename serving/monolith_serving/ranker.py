@@ -29,7 +29,7 @@ class Ranker:
 
     @property
     def is_ready(self) -> bool:
-        return any(entry.loaded.is_ready for entry in self._catalog.entries)
+        return any(not entry.loaded.outage for entry in self._catalog.entries)
 
     @contextlib.contextmanager
     def admitted(self) -> Iterator[None]:
@@ -45,8 +45,10 @@ class Ranker:
         """The version asked for, or else the newest that was trained to the end of its data."""
         if spec.signature_name not in ("", SIGNATURE):
             raise invalid(f"signature_name must be {SIGNATURE!r}")
-        if not (ready := [entry for entry in self._matching(spec) if entry.loaded.is_ready]):
-            raise Refusal(grpc.StatusCode.UNAVAILABLE, f"{spec.name} is not ready")
+        matching = self._matching(spec)
+        if not (ready := [entry for entry in matching if entry.loaded.is_ready]):
+            cause = matching[0].loaded.outage or "try again"
+            raise Refusal(grpc.StatusCode.UNAVAILABLE, f"{spec.name} is not ready: {cause}")
         best = max(ready, key=lambda e: (e.is_fitted, not e.retired_at, e.model.version))
         version = {"value": best.model.version}
         return best.loaded, ModelSpec(name=spec.name, version=version, signature_name=SIGNATURE)

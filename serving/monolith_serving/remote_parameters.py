@@ -33,6 +33,13 @@ class RemoteParameters:
     def is_ready(self) -> bool:
         return bool(self.weights.encoded and self._pool.shards_of(self._model.run))
 
+    @property
+    def outage(self) -> str | None:
+        shards = self._pool.shards_of(self._model.run)
+        if self.is_ready and all(any(peer.answers for peer, _ in h) for h in shards):
+            return None
+        return f"{self._model} needs a replica of each shard, and {self._pool.census()}"
+
     def close(self) -> None:
         self._fetching.stop()
 

@@ -10,6 +10,7 @@ from typing import Any
 import grpc
 
 from monolith_ps import telemetry
+from monolith_ps.identity import Identity
 from monolith_ps.network import Network, Refusal
 from monolith_ps.repeating import Repeating
 from monolith_serving.lookup_pb2 import DescribeRequest, Model
@@ -27,17 +28,25 @@ class Peer:
         self.address = address
         self.channel = network.connect(address)
         self.stub = LookupStub(self.channel)
-        self.is_up = False
+        self.answers = False  # At the last poll.
+        self.is_up = False  # And no request has failed since, if only by its own short deadline.
         self.holds: tuple[int, int, dict[str, Model]] = 0, 1, {}  # Shard, shards, models by run.
 
     def describe(self) -> None:
         try:
             reply = self.stub.Describe(DescribeRequest(), timeout=_DESCRIBE_SECONDS)
         except grpc.RpcError:
-            self.is_up = False
+            self.is_up = self.answers = False
             raise ConnectionError("it does not answer") from None
         self.holds = reply.shard, reply.shards, {model.run: model for model in reply.models}
-        self.is_up = True
+        self.is_up = self.answers = True
+
+    def __str__(self) -> str:
+        shard, shards, models = self.holds
+        held = " and ".join(str(Identity.of_message(model)) for model in models.values())
+        if not self.answers:
+            return f"{self.address} does not answer"
+        return f"{self.address} is shard {shard} of {shards} with {held or 'no model'}"
 
 
 Holders = list[tuple[Peer, Model]]  # Of one shard, in the order to ask them.
@@ -64,6 +73,10 @@ class ReplicaPool:
         for peer, polling in zip(self._peers, self._polling, strict=True):
             polling.stop(interrupt=peer.channel.close)
         self._threads.shutdown()
+
+    def census(self) -> str:
+        """Short enough for a gRPC status."""
+        return "; ".join(map(str, sorted(self._peers, key=lambda peer: peer.answers)))[:2000]
 
     def shards_of(self, run: str) -> list[Holders]:
         """Empty unless some replicas together hold the whole model. While serving moves to another

@@ -47,6 +47,11 @@ class ServedModel:
     def is_ready(self) -> bool:
         return self.parameters.is_ready
 
+    @property
+    def outage(self) -> str | None:
+        """Why its rows cannot be had now, if they cannot."""
+        return self.parameters.outage
+
     def close(self) -> None:
         self.parameters.close()
 
@@ -71,7 +76,7 @@ class ServedModel:
                 f"the largest is {candidates.named(largest)}"
             ) from None
         for row, column, cause in self.plan.explain(view(problems)[:1]):
-            value = repr(columns[column][row].as_py()).removeprefix("b")[:60]
+            value = repr(_as_text(columns[column][row].as_py()))[:60]
             raise candidates.invalid(
                 f"{candidates.named(column)}, candidate {row}: {value} {cause}"
             )
@@ -85,3 +90,9 @@ class ServedModel:
         """TensorFlow optimizes a graph at its first call, which no request should wait for."""
         lookup, dense = self._prepared(candidates.spread({}, self.plan.columns, 1))
         self._finish(tf.zeros([0]), lookup, dense, [tf.zeros(w.shape, w.dtype) for w in weights])
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_as_text, value[:20]))
+    return value.decode(errors="replace") if isinstance(value, bytes) else value

@@ -16,7 +16,7 @@ from monolith_ps.files import Location
 from monolith_ps.snapshot import Snapshot
 from tests.certificates import issue_certificates
 from tests.end_to_end.test_processes import MONOLITH, SHELL, started
-from tests.monolith.command import json_of
+from tests.monolith.command import json_of, run
 from tests.oracle.chunks import sections
 from tests.oracle.ids import slice_of
 
@@ -121,10 +121,16 @@ def test_a_shard_that_stays_frozen_is_named_by_the_deadline(job, tmp_path):
 
 
 def test_ctrl_c_saves_and_one_process_goes_on_from_there(job, unbroken, tmp_path):
-    with launched(job, tmp_path, "--set=cluster.synchronous=true") as launcher:
+    with launched(
+        job, tmp_path, "--set=cluster.synchronous=true", "--set=sync.every=1"
+    ) as launcher:
         increment, roles = wait_for_an_increment(tmp_path, launcher), roles_of(launcher)
+        second = run("train", job, "--out", tmp_path, "--ps=1")
+        assert second.stderr.startswith(f"error: {tmp_path}: another run is training")
         launcher.send_signal(signal.SIGINT)
         assert launcher.wait(100) == 130
+    assert not any("Traceback" in log.read_text() for log in tmp_path.glob("logs/*"))
+    assert not json_of("sync", "status", tmp_path)["trainers"]
     assert not any(map(is_running, roles.values()))
     done = json_of("inspect", tmp_path)["examples"]
     assert increment.state["examples"] < done < TRAINED

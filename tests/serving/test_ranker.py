@@ -115,6 +115,11 @@ def test_the_client_ranks(role, expected):
     assert (best.index, best.candidate, best.version, second.index) == (1, candidates[1], 1, 0)
     assert_close([best.score, best.scores["score_buy"]], expected[0])
     assert role.client.rank(context, []) == []
+    assert len(role.client.rank(None, iter(candidates))) == 3
+    with pytest.raises(TypeError, match="must be a dict of inputs"):
+        role.client.rank({}, ["a", "b"])
+    with pytest.raises(monolith.RankerError, match=r"\['1', '2'\] has several values"):
+        role.client.rank({}, [{"price": [1, 2]}])
     with pytest.raises(monolith.RankerError, match="did you mean 'item'") as error:
         role.client.rank({}, [{"iten": 1}])
     assert error.value.status == 400

@@ -85,12 +85,14 @@ def test_a_replica_that_dies_or_hangs_fails_no_request(shop, monkeypatch):
             eventually(lambda: len(answers) > count + 20)
         for _, scores in answers:
             assert_close(scores, expected)
+        assert serving.role.ranker.is_ready
 
         serving.shards[3].server.drain(0)
         with pytest.raises(
             grpc.RpcError, match=f"UNAVAILABLE(.|\n)*{serving.shards[3].server.address}"
         ):
             serving.ask()
+        eventually(lambda: not serving.role.ranker.is_ready)
 
 
 def test_the_cut_over_to_a_retrained_model_fails_no_request(shop, tmp_path, monkeypatch):
@@ -142,7 +144,7 @@ def test_a_ranker_is_not_ready_until_every_shard_has_a_replica(shop):
     with (
         ServingShard(folders, ReplicaSettings(0, 2)) as half,
         RemoteRanker(folders, RankerSettings(), [half.server.address]) as role,
-        pytest.raises(monolith.RankerError, match="not ready") as error,
+        pytest.raises(monolith.RankerError, match=r"not ready: .*each shard, and 127") as error,
     ):
         monolith.RankerClient(role.rest.url, "shop").rank({}, [{}])
     assert error.value.status == 503
