@@ -53,7 +53,7 @@ def _cell(values: list[float] | None, first: list[float] | None) -> str:
         return ""
     median = statistics.median(values)
     text = f"{median:,.0f}" if median >= 100 else f"{median:.3g}"
-    if len(values) > 1 and max(values) > min(values):
+    if median and max(values) > min(values):
         text += f" ±{(max(values) - min(values)) / 2 / median:.0%}"
     return f"{text} ({statistics.median(first) / median:.2f}x)" if first and median else text
 
