@@ -95,6 +95,7 @@ class CuckooIndex {
   uint64_t Hash(Id id) const { return Mix(id ^ salt_); }
   Bucket* First(uint64_t hash) const { return Pick(hash >> 32); }
   Bucket* Second(uint64_t hash) const { return Pick(static_cast<uint32_t>(hash)); }
+  const void* directory() const { return starts_.data(); }
 
   Entry Find(Id id) const {
     const uint64_t hash = Hash(id);

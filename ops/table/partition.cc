@@ -78,6 +78,14 @@ void Partition::Visit(Span<const Request> requests, int row_floats, const float*
 
     Entry entry() const { return {bucket, __builtin_ctz(matches)}; }
   };
+  // With many tables and few ids for each, even the slices are out of the cache.
+  const Span<const Request> first = requests.Sub(0, std::min(kGroup, requests.size()));
+  for (const Request& request : first) {
+    if (const Slice* slice = Find(request.slice)) slice->PrefetchFields();
+  }
+  for (const Request& request : first) {
+    if (const Slice* slice = Find(request.slice)) slice->PrefetchDirectories();
+  }
   Probe probes[kGroup];
   const size_t dim = layout_.dim();
   for (size_t start = 0; start < requests.size(); start += kGroup) {

@@ -24,6 +24,8 @@ class RowStore {
     return reinterpret_cast<float*>(chunk + (row & (kMostPerChunk - 1)) * row_bytes_);
   }
 
+  const void* directory() const { return starts_.data(); }
+
   RowHandle Allocate() {
     if (const RowHandle row = free_; row != kNoRow) {
       std::memcpy(&free_, (*this)[row], sizeof free_);

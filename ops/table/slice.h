@@ -50,6 +50,16 @@ class Slice {
   const CuckooIndex& index() const { return index_; }
   float* row(Entry entry) const { return rows_[entry.row()]; }
 
+  // A lookup reads these before it knows where an id's bucket and row are.
+  [[gnu::always_inline]] void PrefetchFields() const {
+    __builtin_prefetch(&index_);
+    __builtin_prefetch(&rows_);
+  }
+  [[gnu::always_inline]] void PrefetchDirectories() const {
+    __builtin_prefetch(index_.directory());
+    __builtin_prefetch(rows_.directory());
+  }
+
   void See(Entry entry, Seconds time) {
     if (time <= entry.last_seen()) return;
     entry.last_seen() = time;
