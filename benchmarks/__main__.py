@@ -134,7 +134,7 @@ def ranking() -> None:
         "The tower alone": {"way": "tower"},
     }
     contenders = {k: Contender("ours.serving:ranking_rounds", way) for k, way in ways.items()}
-    show("Ranking 500 candidates", hold(contenders, rounds=9))
+    show("Ranking 500 candidates", hold(contenders, rounds=15))
 
 
 WORKLOADS = {

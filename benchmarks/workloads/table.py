@@ -41,7 +41,9 @@ def measure(create: Callable[[], Operations], as_tensor: Callable, shared: str =
             call(new[0])
         return table
 
-    traced()  # What a framework loads at its first call is not the table's memory.
+    # What a framework loads at its first call is not the table's memory. This table is kept, or
+    # the measured one could take over its pages and seem to cost nothing.
+    _warm_up = traced()
     gc.collect()
     is_first = True
     while True:
