@@ -2,6 +2,7 @@
 its own optimizer wrapper keeps it. The wrapper itself is slower, so it is left out."""
 
 import itertools
+import weakref
 
 import tensorflow as tf
 from tensorflow_recommenders_addons import dynamic_embedding
@@ -36,8 +37,12 @@ def step_rounds() -> Rounds:
 
 
 def _create(dim: int) -> TwoTables:
-    return TwoTables(
-        lambda default: dynamic_embedding.CuckooHashTable(
+    def create(default: float) -> dynamic_embedding.CuckooHashTable:
+        cuckoo = dynamic_embedding.CuckooHashTable(
             tf.int64, tf.float32, tf.fill([dim], default), f"t{next(_numbers)}", checkpoint=False
         )
-    )
+        # TFRA frees a table only with the process.
+        weakref.finalize(cuckoo, tf.raw_ops.DestroyResourceOp, resource=cuckoo.resource_handle)
+        return cuckoo
+
+    return TwoTables(create)

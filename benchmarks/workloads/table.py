@@ -43,9 +43,8 @@ def measure(create: Callable[[], Operations], as_tensor: Callable, shared: str =
 
     # What a framework loads at its first call is not the table's memory. This table is kept, or
     # the measured one could take over its pages and seem to cost nothing.
-    _warm_up = traced()
+    warm_up = [traced()]
     gc.collect()
-    is_first = True
     while True:
         before, table, figures = resident_bytes(), traced(), {}
         for name, call, calls in (
@@ -55,11 +54,10 @@ def measure(create: Callable[[], Operations], as_tensor: Callable, shared: str =
         ):
             if call:
                 figures[name] = calls_per_second(call, calls) * CALL / 1e6
-        if is_first:  # Later tables reuse what the allocator has kept.
+        if warm_up:  # Later tables reuse what the allocator has kept.
             figures["resident bytes a row"] = (resident_bytes() - before) / ROWS
-        del table, call
+        del table, call, warm_up[:]
         gc.collect()
-        is_first = False
         yield figures
 
 
