@@ -14,7 +14,8 @@ from monolith_ops.table_set import TableSet
 from monolith_ps.files import Location
 from monolith_ps.snapshot import Snapshot
 from monolith_ps.snapshot_writing import write_snapshot
-from tests.oracle.chunks import sections
+from tests.ops.test_hash_table import SPECIAL_IDS
+from tests.oracle.chunks import rows_of, sections
 
 
 def save(folder, step, keep=3):
@@ -103,6 +104,17 @@ def test_a_full_disk_names_the_file_and_leaves_the_last_one(tmp_path, part):
         write_snapshot(Location(tmp_path), {"step": 2}, parts, keep=1)
     assert names(tmp_path) == ["00000001"]
     assert latest_step(tmp_path) == 1
+
+
+def test_special_ids_come_back_as_rows_of_their_own(tmp_path):
+    saved, loaded = (TableSet({"t": Table(2)}) for _ in range(2))
+    ids, splits = np.array(SPECIAL_IDS), [0, len(SPECIAL_IDS)]
+    saved.update(ids, splits, saved.read_or_admit(ids, splits))
+    folder = write_snapshot(Location(tmp_path), {}, {"r": saved.chunks()}, 1)
+    for chunk in Snapshot(folder).chunks("r"):
+        loaded.load_chunk(chunk)
+    assert rows_of(loaded).keys() == {("t", id_) for id_ in SPECIAL_IDS}
+    assert rows_of(loaded) == rows_of(saved)
 
 
 def test_saved_while_training_each_row_has_its_own_slots(tmp_path):
