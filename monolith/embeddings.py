@@ -126,8 +126,8 @@ class Embeddings(keras.Layer):
         self._step.value.assign(np.asarray(store["step"]))
         self._clock = Clock.model_validate_json(np.asarray(store["clock"]).tobytes())
         keys = set(store.keys())
-        for key in itertools.takewhile(keys.__contains__, map("rows_{}".format, itertools.count())):
-            self._tables.load_chunk(np.asarray(store[key]).tobytes())
+        names = itertools.takewhile(keys.__contains__, map("rows_{}".format, itertools.count()))
+        self._tables.load(np.asarray(store[name]).tobytes() for name in names)
 
     def _use_mapping(self, name: str) -> None:
         if name == self._schema.id_mapping:

@@ -53,7 +53,6 @@ def _aucs(setting: Setting, seed: int, lost: int, slices: range) -> list[float]:
         run.train(run.examples.between(0, saved_at))
         snapshot = list(tables.chunks(slices=slices))
         run.train(run.examples.between(saved_at, failure))
-        for chunk in snapshot:
-            tables.load_chunk(chunk, slices)
+        tables.load(snapshot, slices)
         edges = np.linspace(failure, run.size, len(PARTS) + 1, dtype=int).tolist()
         return [run.train(run.examples.between(*part)) for part in itertools.pairwise(edges)]

@@ -50,8 +50,7 @@ def rows_rounds(rows: int) -> Rounds:
         tables = TableSet(specs)
         gc.collect()
         started = time.perf_counter()
-        for chunk in saved.chunks(ROWS):
-            tables.load_chunk(chunk)
+        tables.load(saved.chunks(ROWS))
         figures["seconds to restore"] = time.perf_counter() - started
     assert tables.stats()["t"].rows == rows
     np.testing.assert_array_equal([tables.read(call, splits) for call in calls[:10]], expected)

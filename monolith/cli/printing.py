@@ -125,7 +125,7 @@ def show_snapshot(snapshot: Snapshot, as_json: bool) -> None:
     if snapshot.base:
         say(f"An increment: it needs the snapshots from {snapshot.chain()[0].folder.name} on.")
     _show_tables(state.tables)
-    for group in state.position.groups:
+    for group in snapshot.position().groups:
         others = f" and {len(group.files) - 1} more" if len(group.files) > 1 else ""
         say(f"{group.files[0].path}{others}: {_progress_in(group)}")
     for name, topic in state.position.topics.items():
@@ -157,7 +157,7 @@ def _snapshot_summary(snapshot: Snapshot) -> dict[str, Any]:
                 "finished": group.is_finished(epochs=1),
                 "stretches": [s.model_dump(exclude={"exclusions"}) for s in group.stretches],
             }
-            for group in state.position.groups
+            for group in snapshot.position().groups
         ],
     }
 

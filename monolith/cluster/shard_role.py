@@ -52,6 +52,7 @@ class ShardRole:
             job.cluster.deadline,
         )
         self._sender = DeltaSender(self.service.tables, topology.index, len(topology.shards))
+        self._sender.cursor_of_snapshot = self.service.files.cursors.of
         self._job = job
         self._directory = Location(directory)
         self._topology = topology

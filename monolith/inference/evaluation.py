@@ -12,10 +12,10 @@ from monolith.quality.feature_statistics import FeatureStatistics
 from monolith.quality.metrics import Metrics, Quality
 from monolith.quality.warnings import find_warnings
 from monolith_base.files import Location
-from monolith_features.batch import Batch, rebatch
+from monolith_features.batch import Batch
 from monolith_ps.snapshot.reader import Snapshot
 from monolith_serving.scoring.description import labels_of, schema_of
-from monolith_serving.scoring.scorer import SCORING_BATCH, Scorer
+from monolith_serving.scoring.scorer import Scorer, require_finite
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,8 +48,8 @@ def evaluate_with(predictor: Predictor, data: Any) -> Evaluation:
     with Pipeline(depth=2) as pipeline:
         files = [] if data.is_in_memory else data.files()
         reader = ExampleReader(data, files, predictor.plan, tasks, pipeline)
-        for batch in rebatch(reader.batches(), SCORING_BATCH):
-            metrics.add(batch, predictor.scorer.finite_logits(batch))
+        for batch, logits in predictor.scorer.scored(reader.batches()):
+            metrics.add(batch, require_finite(logits))
             features_seen.add(batch)
     by_task = metrics.by_task(with_groups=True)
     first = next(iter(by_task.values()))
@@ -65,7 +65,6 @@ def evaluate_with(predictor: Predictor, data: Any) -> Evaluation:
 
 
 def score_into(metrics: Sequence[Metrics], scorer: Scorer, batches: Iterable[Batch]) -> None:
-    for batch in rebatch(batches, SCORING_BATCH):
-        logits = scorer.finite_logits(batch)
+    for batch, logits in scorer.scored(batches):
         for each in metrics:
-            each.add(batch, logits)
+            each.add(batch, require_finite(logits))

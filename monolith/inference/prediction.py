@@ -11,15 +11,15 @@ import numpy as np
 from monolith.data.examples import ExampleReader
 from monolith.data.pipeline import Pipeline
 from monolith.data.source import Data
+from monolith.inference.large_model import MIN_HELD_BYTES, LargeModelScorer, weight_bytes
 from monolith_base.files import Location
-from monolith_features.batch import rebatch
 from monolith_features.plan import Plan
 from monolith_ps.snapshot.description import ModelDescription
 from monolith_ps.snapshot.reader import TOWER, Snapshot
 from monolith_serving.replica.replica import Replica
 from monolith_serving.scoring.description import schema_of
 from monolith_serving.scoring.outputs import Outputs
-from monolith_serving.scoring.scorer import SCORING_BATCH, Scorer
+from monolith_serving.scoring.scorer import Scorer
 from monolith_serving.scoring.tower_graph import load_tower
 
 
@@ -28,22 +28,26 @@ def predict(directory: str | os.PathLike, data: Any) -> np.ndarray:
     return Predictor.load(Snapshot.require(Location(directory))).predict(data)
 
 
+def load_scorer(snapshot: Snapshot) -> Scorer:
+    """With all rows in memory."""
+    replica, tower = Replica(snapshot.identity), load_tower(snapshot.read(TOWER))
+    replica.load(snapshot)
+    schema = schema_of(snapshot.state.model)
+    return Scorer(schema, replica.tables, tower, lambda: replica.weights.arrays)
+
+
 @dataclasses.dataclass(frozen=True)
 class Predictor:
     plan: Plan
-    scorer: Scorer
+    scorer: Scorer | LargeModelScorer
     description: ModelDescription
     trained_with: Mapping[str, Any]  # The settings of its `Data`.
 
     @classmethod
     def load(cls, snapshot: Snapshot) -> "Predictor":
-        model = snapshot.state.model
-        schema = schema_of(model)
-        replica = Replica(snapshot.identity)
-        replica.load(snapshot)
-        tower = load_tower(snapshot.read(TOWER))
-        scorer = Scorer(schema, replica.tables, tower, lambda: replica.weights.arrays)
-        return cls(Plan(schema), scorer, model, snapshot.state.data)
+        model, is_large = snapshot.state.model, weight_bytes(snapshot) > MIN_HELD_BYTES
+        scorer = LargeModelScorer(snapshot) if is_large else load_scorer(snapshot)
+        return cls(Plan(schema_of(model)), scorer, model, snapshot.state.data)
 
     @functools.cached_property
     def outputs(self) -> Outputs:
@@ -66,5 +70,5 @@ class Predictor:
         with Pipeline(depth=2) as pipeline:
             files = [] if data.is_in_memory else data.files()
             batches = ExampleReader(data, files, self.plan, {}, pipeline).batches()
-            for batch in rebatch(batches, SCORING_BATCH):
-                yield self.outputs.scores(self.scorer.logits(batch))
+            for _, logits in self.scorer.scored(batches):
+                yield self.outputs.scores(logits)

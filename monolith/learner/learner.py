@@ -202,7 +202,7 @@ class Learner:
             cause = "the job's tower gives other logits than the saved one from the same weights"
             raise another_model(snapshot, cause)
         self.store.restore(snapshot, dense)
-        self.state = snapshot.state.run_state()
+        self.state = snapshot.run_state()
 
     def warm_start(self, plan: WarmStartPlan) -> WarmStartResult:
         result = plan.result(self.description)

@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 
-from monolith.inference.prediction import Predictor
+from monolith.inference.prediction import load_scorer
 from monolith.learner.learner import Learner
 from monolith.report.page import render
 from monolith.report.timeline import Timeline
@@ -56,7 +56,7 @@ class Recorder(contextlib.AbstractContextManager):
         if sum(table.bytes for table in snapshot.state.tables.values()) > _MAX_FROZEN_BYTES:
             self.frozen_note = "The tables are over 4 GiB, so there is no frozen copy."
             return
-        self._frozen = Predictor.load(snapshot).scorer
+        self._frozen = load_scorer(snapshot)
         self.frozen_note = f"Frozen: the model after {snapshot.state.examples:,} examples."
 
     def _try_to_write(self) -> bool:

@@ -115,15 +115,14 @@ class WarmStartPlan:
         old_names = dict(enumerate(self._old))
         kept = {number: name for number, name in old_names.items() if name in self._kept}
         if self._snapshot and kept:
-            for chunk in self._snapshot.row_chunks(slices):
-                parts = ((kept[s.table], s) for s in sections.decode(chunk) if s.table in kept)
-                encoded = (self._adapted(name, part).encode(numbers[name]) for name, part in parts)
-                tables.load_chunk(b"".join(encoded), slices)
+            pages = (page for page in self._snapshot.pages(slices) if page.table in kept)
+            named = ((kept[page.table], page) for page in pages)
+            tables.load((self._adapted(n, page).encode(numbers[n]) for n, page in named), slices)
         for name, path in self._files.items():
             spec = self._schema.tables[name]
             for ids, weights in read_rows(Location(path), spec, self._schema.id_mapping):
                 made = sections.of_weights(ids, weights, _unknown_time(spec))
-                tables.load_chunk(b"".join(part.encode(numbers[name]) for part in made), slices)
+                tables.load((part.encode(numbers[name]) for part in made), slices)
 
     def _adapted(self, name: str, section: sections.Section) -> sections.Section:
         assert self._snapshot

@@ -1,6 +1,7 @@
 """A table as a Parquet file. docs/warm-start.md gives the format."""
 
 import contextlib
+import itertools
 import os
 from collections.abc import Iterator
 
@@ -38,25 +39,20 @@ def export_table(directory: str | os.PathLike, table: str, path: str | os.PathLi
     if table not in specs:
         raise InputError(f"{directory} has no table {table!r}; {suggestion(table, specs)}")
     spec, number = specs[table], list(specs).index(table)
-    # Through a table, since a snapshot may be a chain of increments.
-    loaded = TableSet({table: Table(spec.row_dim)}, encoding="float32")
-    for chunk in snapshot.row_chunks():
-        own = (section for section in sections.decode(chunk) if section.table == number)
-        loaded.load_chunk(b"".join(s.without_slots(spec.row_dim).encode(table=0) for s in own))
-
     columns = _columns(spec)
     fields = {"id": pa.int64()} | {name: pa.list_(pa.float32(), n) for name, n in columns.items()}
     version = VERSION if model.id_version > 1 else 1
     schema = pa.schema(fields, {_VERSION_KEY: str(version), _IDS_KEY: model.id_mapping})
+    rows = 0
     with out.create() as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
-        for chunk in loaded.chunks(with_slots=False, size=4 * _BATCH_FLOATS):
-            parts = list(sections.decode(chunk))
-            weights = np.concatenate([part.values for part in parts])
+        for pages in _by_row_group(_final_pages(snapshot, number, spec.row_dim)):
+            weights = np.concatenate([page.values for page in pages])
             pieces = np.split(weights, np.cumsum(list(columns.values()))[:-1], axis=1)
             vectors = [pa.FixedSizeListArray.from_arrays(p.ravel(), p.shape[1]) for p in pieces]
-            ids = np.concatenate([part.ids for part in parts])
+            ids = np.concatenate([page.ids for page in pages])
             writer.write_table(pa.table([ids, *vectors], schema=schema))
-    return loaded.stats()[table].rows
+            rows += len(ids)
+    return rows
 
 
 def exported_mapping(file: Location) -> str | None:
@@ -96,6 +92,27 @@ def read_rows(
             yield seen[-1], np.concatenate(weights, axis=1)
             row += len(batch)
         _require_distinct(np.concatenate(seen))
+
+
+def _final_pages(snapshot: Snapshot, table: int, dim: int) -> Iterator[sections.Section]:
+    """Each slice goes through a table by itself, since later pages replace and remove rows."""
+    name, pages = list(snapshot.identity.dims)[table], snapshot.pages()
+    for number, own in itertools.groupby((p for p in pages if p.table == table), lambda p: p.slice):
+        loaded, slices = TableSet({name: Table(dim)}, encoding="float32"), range(number, number + 1)
+        loaded.load((page.without_slots(dim).encode(table=0) for page in own), slices)
+        for chunk in loaded.chunks(with_slots=False, slices=slices):
+            yield from sections.decode(chunk)
+
+
+def _by_row_group(pages: Iterator[sections.Section]) -> Iterator[list[sections.Section]]:
+    group: list[sections.Section] = []
+    for page in pages:
+        group.append(page)
+        if sum(page.values.size for page in group) >= _BATCH_FLOATS:
+            yield group
+            group = []
+    if group:
+        yield group
 
 
 def _require_distinct(ids: np.ndarray) -> None:

@@ -116,29 +116,36 @@ Failure monolith_seal(Tables tables, int64_t oldest_cursor, int64_t* cursor) {
   return Catching([&] { *cursor = SealTogether(tables, oldest_cursor); });
 }
 
-// Moves `slice` on. `chunk` lasts until monolith_free_chunk, which must follow a success.
-Failure monolith_export_chunk(Tables tables, int64_t* slice, int64_t end_slice, int64_t cursor,
-                              bool with_slots, int64_t chunk_bytes, Span<const char>* chunk,
-                              std::string** owner) {
+// monolith_end_export must follow a success.
+Failure monolith_start_export(Tables tables, int64_t first_slice, int64_t end_slice, int64_t cursor,
+                              bool with_slots, int64_t chunk_bytes, Exporter** exporter) {
   return Catching([&] {
-    ExportOptions options{cursor, with_slots};
-    options.chunk_bytes = chunk_bytes;
-    options.end_slice = end_slice;
-    auto bytes = std::make_unique<std::string>();
-    *slice = ExportChunk(tables, *slice, options, *bytes);
-    *chunk = {bytes->data(), bytes->size()};
-    *owner = bytes.release();
+    *exporter = new Exporter(
+        tables, {cursor, with_slots, size_t(chunk_bytes), int(first_slice), int(end_slice)});
   });
 }
 
-Failure monolith_free_chunk(std::string* owner) {
-  return Catching([&] { delete owner; });
+// `chunk` lasts until the exporter's next call. It is empty at the end.
+Failure monolith_export_chunk(Exporter* exporter, Span<const char>* chunk) {
+  return Catching([&] {
+    const std::string_view bytes = exporter->NextChunk();
+    *chunk = {bytes.data(), bytes.size()};
+  });
+}
+
+Failure monolith_end_export(Exporter* exporter) {
+  return Catching([&] { delete exporter; });
 }
 
 Failure monolith_import_chunk(Tables tables, Span<const char> chunk, int64_t first_slice,
                               int64_t end_slice) {
   return Catching(
       [&] { ImportChunk(tables, {chunk.data(), chunk.size()}, first_slice, end_slice); });
+}
+
+Failure monolith_end_import(Tables tables, bool is_complete, int64_t first_slice,
+                            int64_t end_slice) {
+  return Catching([&] { EndImport(tables, is_complete, first_slice, end_slice); });
 }
 
 // Table by table, in the order of Python's TableStats.

@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import dataclasses
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ class TableSet:
     """Table `t` of a call has `ids[splits[t]:splits[t + 1]]`.
 
     Rows and gradients are one flat array in the order of the ids, with each table's own dim.
-    A set with an `encoding` is for serving: it holds weights only, and changes by `load_chunk`.
+    A set with an `encoding` is for serving: it holds weights only, and changes by `load`.
     `tf.table_ops.TableOps` reaches the same tables from inside a TensorFlow graph.
     """
 
@@ -85,20 +85,28 @@ class TableSet:
         size: int = 4 << 20,
     ) -> Iterator[bytes]:
         """The changes sealed after `cursor`, or with 0 everything, about `size` bytes at a time."""
-        options = slices.stop, cursor, ctypes.c_bool(with_slots), size
-        next_slice, chunk, owner = ctypes.c_int64(slices.start), core.Span(), ctypes.c_void_p()
-        outputs = ctypes.byref(chunk), ctypes.byref(owner)
-        while next_slice.value < slices.stop:
-            core.call("export_chunk", self.addresses, ctypes.byref(next_slice), *options, *outputs)
-            try:
-                copied = ctypes.string_at(chunk.data, chunk.size)
-            finally:
-                core.call("free_chunk", owner)
-            yield copied
+        options = slices.start, slices.stop, cursor, ctypes.c_bool(with_slots), size
+        exporter, chunk = ctypes.c_void_p(), core.Span()
+        core.call("start_export", self.addresses, *options, ctypes.byref(exporter))
+        try:
+            while True:
+                core.call("export_chunk", exporter, ctypes.byref(chunk))
+                if not chunk.size:
+                    return
+                yield ctypes.string_at(chunk.data, chunk.size)
+        finally:
+            core.call("end_export", exporter)
 
-    def load_chunk(self, chunk: bytes, slices: range = ALL_SLICES) -> None:
-        data = np.frombuffer(chunk, np.uint8)
-        core.call("import_chunk", self.addresses, data, slices.start, slices.stop)
+    def load(self, chunks: Iterable[bytes], slices: range = ALL_SLICES) -> None:
+        """Only after the last chunk do the rows go that a whole slice has left out."""
+        is_complete = ctypes.c_bool(False)
+        try:
+            for chunk in chunks:
+                data = np.frombuffer(chunk, np.uint8)
+                core.call("import_chunk", self.addresses, data, slices.start, slices.stop)
+            is_complete.value = True
+        finally:
+            core.call("end_import", self.addresses, is_complete, slices.start, slices.stop)
 
     def stats(self) -> dict[str, TableStats]:
         figures = np.empty((len(self.specs), len(dataclasses.fields(TableStats))), np.int64)

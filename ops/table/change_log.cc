@@ -26,8 +26,6 @@ std::vector<Id> ChangeLog::Since(Sequence cursor) const {
        ++group) {
     ids.insert(ids.end(), group->ids.begin(), group->ids.end());
   }
-  std::sort(ids.begin(), ids.end());
-  ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
   return ids;
 }
 

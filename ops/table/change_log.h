@@ -27,7 +27,7 @@ class ChangeLog {
 
   bool Covers(Sequence cursor) const { return cursor >= start_; }
 
-  // The distinct ids sealed after `cursor`.
+  // The ids sealed after `cursor`, with repeats.
   std::vector<Id> Since(Sequence cursor) const;
 
   size_t bytes() const { return (sealed_ids_ + open_.capacity()) * sizeof(Id); }

@@ -12,6 +12,9 @@ constexpr double kMaxLoad = 0.85;
 // Buckets that one displacement may examine: every path of up to three moves.
 constexpr int kMaxSearched = 2 + 8 + 32 + 128;
 
+// A scan that has stalled for so many moves starts over, and so needs none of them.
+constexpr size_t kMaxMoved = 1 << 20;
+
 size_t CapacityOf(size_t buckets) { return buckets * Bucket::kEntries * kMaxLoad; }
 
 Entry EmptyIn(Bucket* bucket) { return Entry::Among(bucket, bucket->Vacancies()); }
@@ -66,6 +69,10 @@ Entry CuckooIndex::Displace(Bucket* first, Bucket* second) {
   for (int at = 0, end = 2; at < end; ++at) {
     Bucket* bucket = steps[at].bucket;
     if (Entry hole = EmptyIn(bucket)) {
+      // First, since it may run out of memory.
+      for (Step step = steps[at]; step.parent >= 0 && !scans_.empty(); step = steps[step.parent]) {
+        TellScansOfMove(Entry(steps[step.parent].bucket, step.moved).id());
+      }
       for (Step step = steps[at]; step.parent >= 0; step = steps[step.parent]) {
         const Entry source(steps[step.parent].bucket, step.moved);
         hole.CopyFrom(source);
@@ -81,6 +88,25 @@ Entry CuckooIndex::Displace(Bucket* first, Bucket* second) {
     }
   }
   return {};
+}
+
+std::shared_ptr<Scan> CuckooIndex::StartScan() {
+  const auto is_over = [](const std::weak_ptr<Scan>& scan) { return scan.expired(); };
+  scans_.erase(std::remove_if(scans_.begin(), scans_.end(), is_over), scans_.end());
+  auto scan = std::make_shared<Scan>();
+  scans_.push_back(scan);
+  return scan;
+}
+
+void CuckooIndex::TellScansOfMove(Id id) {
+  const uint64_t hash = Hash(id);
+  const size_t first = NumberOf(hash >> 32), second = NumberOf(static_cast<uint32_t>(hash));
+  for (const std::weak_ptr<Scan>& weak : scans_) {
+    const std::shared_ptr<Scan> scan = weak.lock();
+    if (!scan || (first < scan->next_bucket) == (second < scan->next_bucket)) continue;
+    scan->moved.push_back(id);
+    if (scan->moved.size() > kMaxMoved) *scan = {};
+  }
 }
 
 // The least of the sizes 2^(k + phase), in whole blocks once past one, that holds `ids`.
@@ -102,6 +128,10 @@ void CuckooIndex::Rebuild(size_t buckets, uint64_t salt) {
       }
     });
     if (rebuilt.size_ == size_) {
+      for (const std::weak_ptr<Scan>& weak : scans_) {
+        if (const std::shared_ptr<Scan> scan = weak.lock()) *scan = {};
+      }
+      rebuilt.scans_ = std::move(scans_);
       *this = std::move(rebuilt);
       return;
     }

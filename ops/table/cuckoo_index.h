@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <vector>
 #ifdef __SSE2__
 #include <emmintrin.h>
@@ -84,6 +86,13 @@ class Entry {
   int at_ = 0;
 };
 
+// A walk over an index, which may change between its pages. It meets each id that stays in the index
+// throughout, and a few of them twice.
+struct Scan {
+  size_t next_bucket = 0;
+  std::vector<Id> moved;  // Insertions may have carried these to buckets that it has passed.
+};
+
 // Maps whole 64-bit ids to rows. Invariant: an id is in one of its two buckets, or not present.
 // Not thread-safe.
 class CuckooIndex {
@@ -117,12 +126,23 @@ class CuckooIndex {
   // `visit` may erase the entry that it is given.
   template <class Visit>
   void ForEach(Visit visit) const {
-    for (size_t b = 0; b < buckets_; ++b) {
-      Bucket* bucket = At(b);
-      for (int i = 0; i < Bucket::kEntries; ++i) {
-        if (bucket->rows[i] != kNoRow) visit(Entry(bucket, i));
-      }
+    ForEachIn(0, buckets_, visit);
+  }
+
+  std::shared_ptr<Scan> StartScan();
+
+  // Visits up to `entries` more, or a bucket's if that is more. Returns true at the scan's end.
+  template <class Visit>
+  bool ScanPage(Scan& scan, size_t entries, Visit visit) const {
+    const size_t first = scan.next_bucket;
+    scan.next_bucket += std::min(buckets_ - first, std::max<size_t>(1, entries / Bucket::kEntries));
+    ForEachIn(first, scan.next_bucket, visit);
+    for (size_t n = (scan.next_bucket - first) * Bucket::kEntries; n < entries; ++n) {
+      if (scan.moved.empty()) break;
+      if (const Entry entry = Find(scan.moved.back())) visit(entry);
+      scan.moved.pop_back();
     }
+    return scan.next_bucket == buckets_ && scan.moved.empty();
   }
 
   size_t size() const { return size_; }
@@ -134,10 +154,22 @@ class CuckooIndex {
 
   Bucket* At(size_t b) const { return starts_[b / kBucketsPerBlock] + b % kBucketsPerBlock; }
   // Monotonic in the hash, so growing writes the new buckets nearly in order.
-  Bucket* Pick(uint64_t hash32) const { return At(hash32 * buckets_ >> 32); }
+  size_t NumberOf(uint64_t hash32) const { return hash32 * buckets_ >> 32; }
+  Bucket* Pick(uint64_t hash32) const { return At(NumberOf(hash32)); }
+
+  template <class Visit>
+  void ForEachIn(size_t first, size_t end, Visit visit) const {
+    for (size_t b = first; b < end; ++b) {
+      Bucket* bucket = At(b);
+      for (int i = 0; i < Bucket::kEntries; ++i) {
+        if (bucket->rows[i] != kNoRow) visit(Entry(bucket, i));
+      }
+    }
+  }
 
   Entry Vacancy(Id id);
   Entry Displace(Bucket* first, Bucket* second);
+  void TellScansOfMove(Id id);
   size_t BucketsFor(size_t ids) const;
   void Rebuild(size_t buckets, uint64_t salt);
 
@@ -149,6 +181,7 @@ class CuckooIndex {
   double phase_;
   BlockPool* pool_;
   std::vector<BlockPool::Block> blocks_;
+  std::vector<std::weak_ptr<Scan>> scans_;
 };
 
 }  // namespace monolith

@@ -20,7 +20,8 @@ struct TableStats : Turnover {
   size_t refused_gradients = 0;
 };
 
-// Some slices under one lock. partition_run.h reads and trains them.
+// Some slices under one lock, which work on a whole slice holds for a page at a time.
+// partition_run.h reads and trains them.
 class alignas(kCacheLine) Partition {
  public:
   Partition(const TableConfig& config, const RowLayout& layout, BlockPool& pool)
@@ -28,8 +29,11 @@ class alignas(kCacheLine) Partition {
 
   size_t Expire(Seconds deadline);
   void Seal(Sequence sequence, Sequence oldest_cursor);
-  bool Export(int slice, Sequence cursor, bool with_slots, ExportedRows& out) const;
+  PendingExport StartExport(int slice, Sequence cursor);
+  bool ExportPage(int slice, PendingExport& pending, size_t rows, bool with_slots,
+                  ExportedRows& out) const;
   void Import(int slice, const ImportedRows& in);
+  void EndImport(int slice, bool is_complete);
   void AddStats(TableStats& stats) const;
 
  private:

@@ -12,6 +12,9 @@ constexpr size_t kLeastLogBound = 256;
 // Exports read rows in no order, so they fetch this many ahead.
 constexpr size_t kExportAhead = 16;
 
+// How many rows a scan looks at before it lets go of the lock.
+constexpr size_t kScanPage = 1 << 16;
+
 size_t QuotaOf(int slice, int64_t max_rows) {
   return max_rows == 0 ? SIZE_MAX : max_rows / kSlices + (slice < max_rows % kSlices);
 }
@@ -49,20 +52,23 @@ void Slice::Settle() {
   DropOverlongLog();
 }
 
-size_t Slice::Expire(Seconds deadline) {
-  if (oldest_ > deadline) return 0;
-  const size_t before = index_.size();
+std::shared_ptr<Scan> Slice::StartExpiry(Seconds deadline) {
+  if (oldest_ > deadline) return nullptr;
+  std::shared_ptr<Scan> scan = index_.StartScan();
   oldest_ = UINT32_MAX;
+  return scan;
+}
+
+bool Slice::ExpirePage(Scan& scan, Seconds deadline, size_t& removed) {
   coldest_.Clear();
-  index_.ForEach([&](Entry entry) {
+  return index_.ScanPage(scan, kScanPage, [&](Entry entry) {
     if (entry.last_seen() <= deadline) {
       Erase(entry);
+      ++removed, ++turnover_.expired;
     } else {
       oldest_ = std::min(oldest_, entry.last_seen());
     }
   });
-  turnover_.expired += before - index_.size();
-  return before - index_.size();
 }
 
 void Slice::Seal(Sequence sequence, Sequence oldest_cursor) {
@@ -73,23 +79,27 @@ void Slice::Seal(Sequence sequence, Sequence oldest_cursor) {
   log_->Seal(sequence, oldest_cursor, MaxLogged());
 }
 
-bool Slice::Export(Sequence cursor, bool with_slots, ExportedRows& out) const {
+PendingExport Slice::StartExport(Sequence cursor) {
+  if (log_ && log_->Covers(cursor)) return {false, nullptr, log_->Since(cursor)};
+  return {true, index_.StartScan(), {}};
+}
+
+bool Slice::ExportPage(PendingExport& pending, size_t count, bool with_slots,
+                       ExportedRows& out) const {
   std::vector<const float*> rows;
   const auto add = [&](Entry entry) {
     out.ids.push_back(entry.id());
     out.last_seen.push_back(entry.last_seen());
     rows.push_back(row(entry));
   };
-  const bool whole = !log_ || !log_->Covers(cursor);
-  if (whole) {
-    index_.ForEach(add);
-  } else {
-    for (Id id : log_->Since(cursor)) {
-      const Entry entry = index_.Find(id);
-      entry ? add(entry) : out.removed.push_back(id);
-    }
+  bool is_last = !pending.scan || index_.ScanPage(*pending.scan, count, add);
+  for (; count > 0 && !pending.changed.empty(); --count, pending.changed.pop_back()) {
+    const Entry entry = index_.Find(pending.changed.back());
+    entry ? add(entry) : out.removed.push_back(pending.changed.back());
   }
+  is_last &= pending.changed.empty();
   const int floats = with_slots ? layout_.floats() : layout_.dim();
+  out.values.reserve(rows.size() * floats);
   for (size_t i = 0; i < rows.size(); ++i) {
     if (i + kExportAhead < rows.size()) __builtin_prefetch(rows[i + kExportAhead]);
     if (const RowEncoding* encoding = layout_.encoding()) {
@@ -99,14 +109,16 @@ bool Slice::Export(Sequence cursor, bool with_slots, ExportedRows& out) const {
       out.values.insert(out.values.end(), rows[i], rows[i] + floats);
     }
   }
-  if (with_slots && sketch_) sketch_->Export(out.sketch);
-  return whole;
+  if (is_last && with_slots && sketch_) sketch_->Export(out.sketch);
+  return is_last;
 }
 
 void Slice::Import(const ImportedRows& in) {
   coldest_.Clear();
+  is_importing_ = true;
   if (in.whole) {
-    index_.ForEach([&](Entry entry) { Erase(entry); });
+    is_replacing_ = index_.size() > 0;
+    is_imported_.clear();
     index_.Reserve(in.ids.size());
   }
   for (Id id : in.removed) {
@@ -119,6 +131,10 @@ void Slice::Import(const ImportedRows& in) {
     entry.last_seen() = in.last_seen[i];
     oldest_ = std::min(oldest_, in.last_seen[i]);
     NoteChange(entry);
+    if (is_replacing_) {
+      is_imported_.resize(std::max<size_t>(is_imported_.size(), entry.row() + 1));
+      is_imported_[entry.row()] = true;
+    }
     const float* values = &in.values[i * in.floats_per_row];
     if (const RowEncoding* encoding = layout_.encoding()) {
       encoding->encode(values, floats, row(entry));
@@ -128,7 +144,19 @@ void Slice::Import(const ImportedRows& in) {
     }
   }
   if (in.with_slots && sketch_) sketch_->Import(in.sketch);
-  Settle();
+}
+
+bool Slice::SweepPage(Scan& scan) {
+  coldest_.Clear();
+  return index_.ScanPage(scan, kScanPage, [&](Entry entry) {
+    if (entry.row() >= is_imported_.size() || !is_imported_[entry.row()]) Erase(entry);
+  });
+}
+
+void Slice::EndImport() {
+  if (is_importing_) Settle();
+  is_importing_ = is_replacing_ = false;
+  is_imported_ = std::vector<bool>();
 }
 
 size_t Slice::bookkeeping_bytes() const {

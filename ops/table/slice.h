@@ -20,7 +20,14 @@ struct Moment {
   uint64_t step;
 };
 
-// One slice's rows on their way out.
+// What is left to export of a slice.
+struct PendingExport {
+  bool whole = false;          // The next page is the first of all the slice's rows.
+  std::shared_ptr<Scan> scan;  // Either it takes all rows,
+  std::vector<Id> changed;     // or these, from the back.
+};
+
+// A page of one slice's rows on its way out.
 struct ExportedRows {
   std::vector<Id> ids;
   std::vector<Seconds> last_seen;
@@ -29,9 +36,9 @@ struct ExportedRows {
   std::vector<uint64_t> sketch;
 };
 
-// One slice's rows on their way in.
+// A page of one slice's rows on its way in.
 struct ImportedRows {
-  bool whole;       // These are all of the slice's rows: any other goes.
+  bool whole;       // The slice's rows start over: all go but those imported from here on.
   bool with_slots;  // `values` has whole rows, not just weights, and `sketch` counts.
   size_t floats_per_row;
   Span<const Id> ids;
@@ -83,16 +90,26 @@ class Slice {
   // Ends a batch of admissions: evicts down to the quota and ages the counts.
   void Settle();
 
-  // Removes the rows last seen at or before `deadline`, and returns how many.
-  size_t Expire(Seconds deadline);
+  // Null if no row was last seen at or before `deadline`.
+  std::shared_ptr<Scan> StartExpiry(Seconds deadline);
+  // Removes a page of such rows, and adds them to `removed`. Returns true after the last page.
+  bool ExpirePage(Scan& scan, Seconds deadline, size_t& removed);
 
   // Changes are logged from the first seal on, so a table that nobody follows pays nothing.
   void Seal(Sequence sequence, Sequence oldest_cursor);
 
-  // Appends the changes sealed after `cursor`. If the log does not reach back so far, appends
-  // every row instead and returns true.
-  bool Export(Sequence cursor, bool with_slots, ExportedRows& out) const;
+  // Of the changes sealed after `cursor`, or of every row if the log does not reach back so far.
+  PendingExport StartExport(Sequence cursor);
+  // Takes about `rows` of them. Returns true with the last page, which has the admission counts.
+  bool ExportPage(PendingExport& pending, size_t rows, bool with_slots, ExportedRows& out) const;
+
+  // Rows that a whole import leaves out stay until it is complete, so that readers miss no other.
   void Import(const ImportedRows& in);
+  // Null unless there may be such rows.
+  std::shared_ptr<Scan> StartSweep() { return is_replacing_ ? index_.StartScan() : nullptr; }
+  // Removes a page of them. Returns true after the last page.
+  bool SweepPage(Scan& scan);
+  void EndImport();
 
   const Turnover& turnover() const { return turnover_; }
 
@@ -117,6 +134,8 @@ class Slice {
   std::unique_ptr<AdmissionSketch> sketch_;
   EvictionQueue coldest_;
   Turnover turnover_;
+  bool is_importing_ = false, is_replacing_ = false;
+  std::vector<bool> is_imported_;  // By row, while it is replacing.
 };
 
 }  // namespace monolith

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "base/require.h"
@@ -12,7 +13,10 @@ namespace {
 
 constexpr uint16_t kWhole = 1, kWithSlots = 2;
 
-// Stands before the rows of one table in one slice.
+// The most that is copied under one lock.
+constexpr size_t kPageBytes = 1 << 20;
+
+// Stands before a page of the rows of one table in one slice.
 struct SectionHeader {
   uint32_t table;
   uint16_t slice;
@@ -101,37 +105,49 @@ Sequence SealTogether(Span<Table* const> tables, Sequence oldest_cursor) {
   return last;
 }
 
-int ExportChunk(Span<Table* const> tables, int first_slice, const ExportOptions& options,
-                std::string& chunk) {
-  Require(first_slice >= 0 && first_slice < options.end_slice && options.end_slice <= kSlices,
-          "there are no slices from ", first_slice, " up to ", options.end_slice);
-  int slice = first_slice;
-  do {
-    for (uint32_t t = 0; t < tables.size(); ++t) {
-      ExportedRows rows;
-      const bool whole = tables[t]
-                             ->partition(PartitionOf(slice))
-                             .Export(slice, options.cursor, options.with_slots, rows);
-      if (!whole && rows.ids.empty() && rows.removed.empty() && rows.sketch.empty()) continue;
-      Require(options.with_slots || AreFinite(rows.values), "table '", tables[t]->config().name,
-              "' has a weight that is not finite");
-      const SectionHeader header{
-          t,
-          static_cast<uint16_t>(slice),
-          static_cast<uint16_t>((whole ? kWhole : 0) | (options.with_slots ? kWithSlots : 0)),
-          static_cast<uint32_t>(FloatsPerRow(*tables[t], options.with_slots)),
-          static_cast<uint32_t>(rows.ids.size()),
-          static_cast<uint32_t>(rows.removed.size()),
-          static_cast<uint32_t>(rows.sketch.size())};
-      chunk.append(reinterpret_cast<const char*>(&header), sizeof header);
-      Append(rows.ids, chunk);
-      Append(rows.last_seen, chunk);
-      Append(rows.values, chunk);
-      Append(rows.removed, chunk);
-      Append(rows.sketch, chunk);
-    }
-  } while (++slice < options.end_slice && chunk.size() < options.chunk_bytes);
-  return slice;
+Exporter::Exporter(Span<Table* const> tables, const ExportOptions& options)
+    : tables_(tables.begin(), tables.end()), options_(options), slice_(options.first_slice) {
+  Require(slice_ >= 0 && slice_ <= options.end_slice && options.end_slice <= kSlices,
+          "there are no slices from ", slice_, " up to ", options.end_slice);
+  if (tables.empty()) slice_ = options.end_slice;
+}
+
+std::string_view Exporter::NextChunk() {
+  chunk_.clear();
+  while (slice_ < options_.end_slice && (chunk_.empty() || chunk_.size() < options_.chunk_bytes)) {
+    AppendPage();
+    if (!pending_ && ++table_ == tables_.size()) table_ = 0, ++slice_;
+  }
+  return chunk_;
+}
+
+void Exporter::AppendPage() {
+  Table& table = *tables_[table_];
+  Partition& partition = table.partition(PartitionOf(slice_));
+  if (!pending_) pending_ = partition.StartExport(slice_, options_.cursor);
+  const bool whole = std::exchange(pending_->whole, false), with_slots = options_.with_slots;
+  const size_t floats = FloatsPerRow(table, with_slots);
+  const size_t row_bytes = sizeof(Id) + sizeof(Seconds) + floats * sizeof(float);
+  const size_t count = std::min(options_.chunk_bytes, kPageBytes) / row_bytes + 1;
+  ExportedRows rows;
+  if (partition.ExportPage(slice_, *pending_, count, with_slots, rows)) pending_.reset();
+  if (!whole && rows.ids.empty() && rows.removed.empty() && rows.sketch.empty()) return;
+  Require(with_slots || AreFinite(rows.values), "table '", table.config().name,
+          "' has a weight that is not finite");
+  const SectionHeader header{
+      table_,
+      static_cast<uint16_t>(slice_),
+      static_cast<uint16_t>((whole ? kWhole : 0) | (with_slots ? kWithSlots : 0)),
+      static_cast<uint32_t>(floats),
+      static_cast<uint32_t>(rows.ids.size()),
+      static_cast<uint32_t>(rows.removed.size()),
+      static_cast<uint32_t>(rows.sketch.size())};
+  chunk_.append(reinterpret_cast<const char*>(&header), sizeof header);
+  Append(rows.ids, chunk_);
+  Append(rows.last_seen, chunk_);
+  Append(rows.values, chunk_);
+  Append(rows.removed, chunk_);
+  Append(rows.sketch, chunk_);
 }
 
 void ImportChunk(Span<Table* const> tables, std::string_view chunk, int first_slice,
@@ -143,6 +159,14 @@ void ImportChunk(Span<Table* const> tables, std::string_view chunk, int first_sl
   for (const Section& s : sections) {
     if (s.slice < first_slice || s.slice >= end_slice) continue;
     s.table->partition(PartitionOf(s.slice)).Import(s.slice, s.rows);
+  }
+}
+
+void EndImport(Span<Table* const> tables, bool is_complete, int first_slice, int end_slice) {
+  for (Table* table : tables) {
+    for (int slice = std::max(first_slice, 0); slice < std::min(end_slice, kSlices); ++slice) {
+      table->partition(PartitionOf(slice)).EndImport(slice, is_complete);
+    }
   }
 }
 

@@ -2,8 +2,10 @@
 // sends. docs/snapshots.md gives the format.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/span.h"
 #include "table/table.h"
@@ -17,18 +19,37 @@ Sequence SealTogether(Span<Table* const> tables, Sequence oldest_cursor);
 struct ExportOptions {
   Sequence cursor = 0;           // Only what was sealed after this; 0 gives everything.
   bool with_slots = true;        // Rows without them are for serving, and must be finite.
-  size_t chunk_bytes = 4 << 20;  // A chunk ends with the slice that reaches this size.
-  int end_slice = kSlices;
+  size_t chunk_bytes = 4 << 20;  // A chunk ends with the page that reaches this size.
+  int first_slice = 0, end_slice = kSlices;
 };
 
-// Appends a chunk of the slices from `first_slice` on to `chunk`. Returns the slice to go on from,
-// which is `end_slice` at the end. Each row is whole, even while the tables train.
-int ExportChunk(Span<Table* const> tables, int first_slice, const ExportOptions& options,
-                std::string& chunk);
+// Takes slices in their order, and each a page at a time. Each row is whole, even while the tables
+// train. A row may then come twice, and the later one counts.
+class Exporter {
+ public:
+  Exporter(Span<Table* const> tables, const ExportOptions& options);
 
-// Checks the whole chunk before it changes anything. Readers see each slice change at once.
+  // It lasts until the next call, and is empty at the end.
+  std::string_view NextChunk();
+
+ private:
+  void AppendPage();
+
+  const std::vector<Table*> tables_;
+  const ExportOptions options_;
+  int slice_;
+  uint32_t table_ = 0;
+  std::optional<PendingExport> pending_;
+  std::string chunk_;
+};
+
+// Checks the whole chunk before it changes anything. Readers see each page change at once.
 // Takes only the slices from `first_slice` up to `end_slice`.
 void ImportChunk(Span<Table* const> tables, std::string_view chunk, int first_slice = 0,
                  int end_slice = kSlices);
+
+// Follows the last chunk. If none was lost, the rows go that whole slices have left out.
+void EndImport(Span<Table* const> tables, bool is_complete, int first_slice = 0,
+               int end_slice = kSlices);
 
 }  // namespace monolith

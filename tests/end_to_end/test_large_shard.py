@@ -34,8 +34,7 @@ digests, one_copy = [digest(tables)], resident_bytes()
 folder = write_snapshot(Location(sys.argv[1]), {}, {"rows": tables.chunks}, keep=1)
 del tables
 tables = TableSet(schema.tables)
-for chunk in Snapshot(folder).chunks("rows"):
-    tables.load_chunk(chunk)
+tables.load(Snapshot(folder).chunks("rows"))
 digests.append(digest(tables))
 extra = [resident_bytes(peak=True) - one_copy]
 size = (folder / "rows").size()

@@ -20,8 +20,7 @@ def train(tables, a, b, now):
 
 
 def copy(source, target, cursor=0, with_slots=True):
-    for chunk in source.chunks(cursor, with_slots):
-        target.load_chunk(chunk)
+    target.load(source.chunks(cursor, with_slots))
 
 
 @settings(max_examples=15)

@@ -22,8 +22,7 @@ def trained(values):
 def served(values, encoding):
     source = trained(values)
     copy = TableSet(source.specs, encoding=encoding)
-    for chunk in source.chunks():
-        copy.load_chunk(chunk)
+    copy.load(source.chunks())
     rows = copy.read(np.arange(len(values) + 1), [0, len(values) + 1])
     assert not rows[values.size :].any()
     return rows[: values.size].reshape(values.shape), copy

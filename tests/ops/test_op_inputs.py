@@ -66,7 +66,7 @@ PLAIN_CALLS = {
         lambda cursor, first, end: list(TABLES.chunks(int(cursor), True, range(first, end))),
         [np.int64(0), np.int32(0), np.int32(2)],
     ),
-    "import": (lambda chunk: TABLES.load_chunk(chunk.tobytes()), [np.zeros(0, np.uint8)]),
+    "import": (lambda chunk: TABLES.load([chunk.tobytes()]), [np.zeros(0, np.uint8)]),
     "slices": (lambda ids: routing.owners(ids, 3), [i64(1, 2)]),
     "merge": (routing.merge_ids, [i64(1, 2), i64([1, 0], [1, 0])]),
     "take": (

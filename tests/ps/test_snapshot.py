@@ -148,8 +148,7 @@ def test_special_ids_come_back_as_rows_of_their_own(tmp_path):
     ids, splits = np.array(SPECIAL_IDS), [0, len(SPECIAL_IDS)]
     saved.update(ids, splits, saved.read_or_admit(ids, splits))
     folder = write_snapshot(Location(tmp_path), {}, {"r": saved.chunks}, 1)
-    for chunk in Snapshot(folder).chunks("r"):
-        loaded.load_chunk(chunk)
+    loaded.load(Snapshot(folder).chunks("r"))
     assert rows_of(loaded).keys() == {("t", id_) for id_ in SPECIAL_IDS}
     assert rows_of(loaded) == rows_of(saved)
 

@@ -52,8 +52,7 @@ class TrainingShard(contextlib.ExitStack):
 
     def start(self):
         self.tables = TableSet(SPECS)
-        for chunk in self.saved:
-            self.tables.load_chunk(chunk)
+        self.tables.load(self.saved)
         self.sender = DeltaSender(self.tables, *self.place)
         self.listen()
 

@@ -15,6 +15,7 @@ from monolith_ps.client.store import WrittenParts
 from monolith_ps.protocol.id_lists import IdList
 from monolith_ps.shard.dense import DenseVariables
 from monolith_ps.snapshot import manifest, named_tensors
+from monolith_ps.snapshot.cursors import SnapshotCursors
 from monolith_ps.snapshot.reader import DENSE, ROWS, Snapshot
 
 
@@ -24,6 +25,7 @@ class LocalStore:
 
     def __init__(self, tables: TableSet, dense: DenseVariables):
         self.tables = tables
+        self.cursors: SnapshotCursors | None = None  # While replicas may follow it.
         self._ops = TableOps(tables)
         self._dense = dense
 
@@ -59,14 +61,15 @@ class LocalStore:
         """No other worker waits for this one."""
 
     def restore(self, snapshot: Snapshot, dense: Mapping[str, np.ndarray]) -> None:
-        for chunk in snapshot.row_chunks():
-            self.tables.load_chunk(chunk)
+        self.tables.load(snapshot.row_chunks())
         self._dense.load_state(dense)
 
     def write_parts(self, directory: Location, folder: Location, step: int) -> WrittenParts:
         dense = self._dense.state()
         if not named_tensors.are_finite(dense):
             raise Diverged.by_step(step)
+        if self.cursors:
+            self.cursors.note_saving(int(folder.name))
         parts: manifest.Parts = {
             ROWS: self.tables.chunks,
             DENSE: lambda: [named_tensors.encode(dense)],

@@ -10,6 +10,7 @@ from monolith_ops.table_set import TableSet
 from monolith_ops.table_spec import slices_of
 from monolith_ps.shard.handover import HandoverState, read_handover, write_handover
 from monolith_ps.snapshot import named_tensors
+from monolith_ps.snapshot.cursors import SnapshotCursors
 from monolith_ps.snapshot.folders import snapshot_folder
 from monolith_ps.snapshot.manifest import CommittedFolder, PartIndex, Parts, write_parts
 from monolith_ps.snapshot.reader import DENSE, ROWS, Snapshot, rows_part
@@ -33,7 +34,7 @@ class ShardFiles:
         self._slices = slices_of(index, shards)
         self._tables = tables
         self._tower = tower
-        self._cursors = {0: 0}  # By the number of each snapshot that may become a base.
+        self.cursors = SnapshotCursors(tables)
         self.rollbacks = 0
         self._lock = threading.Lock()
 
@@ -41,31 +42,28 @@ class ShardFiles:
         if snapshot:
             self._load(snapshot, snapshot.row_chunks(self._slices))
             self.rollbacks = snapshot.rollbacks
-            self._cursors = {snapshot.number: self._tables.seal()}
+            self.cursors.note_loaded(snapshot.number)
         handover = read_handover(self._handover)
         if not handover or handover.state.rollbacks != self.rollbacks:
             return
-        if self._cursors.keys() <= set(handover.state.follows):
+        if set(self.cursors.numbers) <= set(handover.state.follows):
             self._load(handover, handover.chunks(ROWS))
-            if self._cursors.keys() != set(handover.state.follows):
+            if set(self.cursors.numbers) != set(handover.state.follows):
                 self.hand_over()  # The number of a snapshot that failed will be given out again.
 
     def save(self, number: int, base: int) -> PartIndex:
         """A base that this incarnation of the shard has not seen gets all of its rows."""
         with self._lock:
-            cursor = self._cursors.get(base, 0)
-            # The last one stays for `hand_over`, in case that this snapshot is never committed.
-            kept = {n: c for n, c in self._cursors.items() if n >= (base or max(self._cursors))}
-            self._cursors = kept | {number: self._tables.seal(min(kept.values(), default=0))}
+            cursor = self.cursors.of(base)
+            self.cursors.note_saving(number, base)
             folder = snapshot_folder(self._directory, number)
             return write_parts(folder, self._parts(rows_part(self._index), cursor))
 
     def hand_over(self) -> None:
         """Saves what has changed since the last snapshots, outside of them."""
         with self._lock:
-            cursor = min(self._cursors.values())
-            self._tables.seal(cursor)
-            state = HandoverState(follows=list(self._cursors), rollbacks=self.rollbacks)
+            cursor = self.cursors.seal_since_oldest()
+            state = HandoverState(follows=self.cursors.numbers, rollbacks=self.rollbacks)
             write_handover(self._handover, state, self._parts(ROWS, cursor))
 
     def finish(self) -> None:
@@ -81,7 +79,6 @@ class ShardFiles:
         return parts
 
     def _load(self, saved: CommittedFolder, row_chunks: Iterable[bytes]) -> None:
-        for chunk in row_chunks:
-            self._tables.load_chunk(chunk, self._slices)
+        self._tables.load(row_chunks, self._slices)
         if self._tower:
             self._tower.saved = named_tensors.decode(saved.read(DENSE))

@@ -13,7 +13,7 @@ from monolith_base.errors import InputError
 from monolith_base.files import Location
 
 FORMAT = "monolith-snapshot"
-VERSION = 2
+VERSION = 3
 MANIFEST = "manifest.json"
 
 State = TypeVar("State", bound=pydantic.BaseModel)
@@ -35,6 +35,10 @@ class _ManifestFile(pydantic.BaseModel):
     content: dict[str, Any]
 
 
+class _Damaged(Exception):
+    pass
+
+
 class CommittedFolder(Generic[State]):
     """Whatever is read from it has passed its checksum."""
 
@@ -43,25 +47,12 @@ class CommittedFolder(Generic[State]):
         with (folder / MANIFEST).open() as stream:
             text = stream.read()
         try:
-            file = _ManifestFile.model_validate(json.loads(text))
-        except ValueError:
+            self.format_version, manifest = _parse(text, state_type)
+        except _Damaged:
             raise self._damaged(MANIFEST, "fails its checksum") from None
-        if file.version > VERSION:
-            raise InputError(
-                f"{folder / MANIFEST} has format version {file.version}, and this Monolith reads "
-                f"up to {VERSION}: upgrade it"
-            )
-        if file.format != FORMAT or not _is_intact(file):
-            raise self._damaged(MANIFEST, "fails its checksum")
-        try:
-            manifest = Manifest[state_type].model_validate(file.content)  # type: ignore[valid-type]
-        except pydantic.ValidationError as error:
-            key = ".".join(map(str, error.errors()[0]["loc"]))
-            raise InputError(
-                f"{folder / MANIFEST}: this Monolith cannot read its {key}: upgrade it"
-            ) from None
-        self.format_version = file.version
-        self.state: State = manifest.state
+        except InputError as error:
+            raise InputError(f"{folder / MANIFEST}{error}") from None
+        self.state: State = manifest.state.model_copy()
         self.parts, self.shards, self.base = manifest.parts, manifest.shards, manifest.base
 
     def chunks(self, part: str) -> Iterator[bytes]:
@@ -117,6 +108,27 @@ def is_committed(folder: Location) -> bool:
 
 def checksum(content: Any) -> int:
     return zlib.crc32(json.dumps(content, sort_keys=True, separators=(",", ":")).encode())
+
+
+@functools.lru_cache(maxsize=32)  # Servers look at the same few every second.
+def _parse(text: bytes, state_type: type[pydantic.BaseModel]) -> tuple[int, Manifest]:
+    """With its format version. A message goes on from the file's name."""
+    try:
+        file = _ManifestFile.model_validate(json.loads(text))
+    except ValueError:
+        raise _Damaged from None
+    if file.version > VERSION:
+        raise InputError(
+            f" has format version {file.version}, and this Monolith reads up to {VERSION}: "
+            "upgrade it"
+        )
+    if file.format != FORMAT or not _is_intact(file):
+        raise _Damaged
+    try:
+        return file.version, Manifest[state_type].model_validate(file.content)  # type: ignore[valid-type]
+    except pydantic.ValidationError as error:
+        key = ".".join(map(str, error.errors()[0]["loc"]))
+        raise InputError(f": this Monolith cannot read its {key}: upgrade it") from None
 
 
 def _is_intact(file: _ManifestFile) -> bool:

@@ -1,5 +1,8 @@
 """Reads snapshots. See docs/snapshots.md."""
 
+import gzip
+import heapq
+import itertools
 from collections.abc import Iterator
 
 from monolith_base.errors import InputError
@@ -8,20 +11,23 @@ from monolith_ops.id_mappings import FIRST_ID_MAPPING
 from monolith_ops.table_spec import ALL_SLICES, overlap, slices_of
 from monolith_ps.control.files import Control
 from monolith_ps.control.records import Skip
+from monolith_ps.snapshot import sections
 from monolith_ps.snapshot.folders import folder_name, newest_committed, snapshot_folder
 from monolith_ps.snapshot.identity import ModelIdentity
-from monolith_ps.snapshot.manifest import MANIFEST, VERSION, CommittedFolder, is_committed
-from monolith_ps.snapshot.state import SavedState
+from monolith_ps.snapshot.manifest import MANIFEST, CommittedFolder, PartIndex, is_committed
+from monolith_ps.snapshot.position import Position
+from monolith_ps.snapshot.state import RunState, SavedState
 
 ROWS = "rows-0.bin"
 DENSE = "dense.npz"
 TOWER = "tower.zip"
+POSITION = "position.json.gz"
 
 
 class Snapshot(CommittedFolder[SavedState]):
     def __init__(self, folder: Location):
         super().__init__(folder, SavedState)
-        if self.format_version != version_for(self.state):
+        if self.format_version != version_for(self.state, self.parts):
             raise self._damaged(MANIFEST, "fails its checksum")
 
     @property
@@ -85,6 +91,17 @@ class Snapshot(CommittedFolder[SavedState]):
         """The one to build on: never one that a hold keeps from serving."""
         return cls.servable(directory) or cls.require(directory)
 
+    def position(self) -> Position:
+        """With its files, which the manifest lacks if they are many."""
+        if POSITION in self.parts:
+            return Position.model_validate_json(gzip.decompress(self.read(POSITION)))
+        return self.state.position.model_copy(deep=True)
+
+    def run_state(self) -> RunState:
+        """A copy, to train on from."""
+        rest = self.state.model_dump(include=RunState.model_fields.keys() - {"position"})
+        return RunState(**rest, position=self.position())
+
     def chain(self) -> list["Snapshot"]:
         """A full snapshot, and the increments from it up to this one."""
         chain = [self]
@@ -101,9 +118,13 @@ class Snapshot(CommittedFolder[SavedState]):
         chain = self.chain()
         first = max((i for i, link in enumerate(chain) if link.base == loaded), default=0)
         for link in chain[first:]:
-            for shard in range(link.shards):
-                if overlap(slices, slices_of(shard, link.shards)):
-                    yield from link.chunks(rows_part(shard))
+            yield from link._own_row_chunks(slices)
+
+    def pages(self, slices: range = ALL_SLICES) -> Iterator[sections.Section]:
+        """The same rows, slice by slice. Within a slice a later page counts over an earlier one."""
+        links = (map(sections.decode, link._own_row_chunks(slices)) for link in self.chain())
+        merged = heapq.merge(*map(itertools.chain.from_iterable, links), key=lambda s: s.slice)
+        return (page for page in merged if page.slice in slices)
 
     def verify(self) -> None:
         for link in self.chain():
@@ -111,11 +132,18 @@ class Snapshot(CommittedFolder[SavedState]):
                 for _ in link.chunks(part):
                     pass
 
+    def _own_row_chunks(self, slices: range) -> Iterator[bytes]:
+        for shard in range(self.shards):
+            if overlap(slices, slices_of(shard, self.shards)):
+                yield from self.chunks(rows_part(shard))
 
-def version_for(state: SavedState) -> int:
-    """A reader of version 1 would train on without looking at the id mapping, so it must refuse a
-    later one. It can go on serving the models that it knows."""
-    return 1 if state.model.schema.ids == FIRST_ID_MAPPING else VERSION
+
+def version_for(state: SavedState, parts: PartIndex) -> int:
+    """The first whose readers would train on rightly, so that older ones can serve what they know.
+    Those of version 1 do not look at the id mapping, nor those of 2 for a POSITION."""
+    if POSITION in parts:
+        return 3
+    return 1 if state.model.schema.ids == FIRST_ID_MAPPING else 2
 
 
 def rows_part(shard: int) -> str:

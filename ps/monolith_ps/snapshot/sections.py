@@ -16,7 +16,7 @@ _NONE = np.empty(0, np.int64)
 
 @dataclasses.dataclass(frozen=True)
 class Section:
-    """One table's rows in one slice."""
+    """A page of one table's rows in one slice. With `is_whole` the slice starts over."""
 
     table: int
     slice: int

@@ -35,7 +35,3 @@ class SavedState(RunState):
     model: ModelDescription
     tables: dict[str, TableStats]
     time: float = 0.0  # It has all that was trained before this, in Unix seconds.
-
-    def run_state(self) -> RunState:
-        """A copy, to train on from."""
-        return RunState.model_validate(self.model_dump(include=set(RunState.model_fields)))

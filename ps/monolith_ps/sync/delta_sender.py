@@ -54,6 +54,8 @@ class DeltaSender:
     def __init__(self, tables: TableSet, shard: int = 0, shards: int = 1):
         self.may_send: Callable[[], bool] = lambda: True
         self.on_unfit_rows: Callable[[str], object] = lambda cause: None
+        # The tables' cursor from just before a snapshot was written, or 0 if that is unknown.
+        self.cursor_of_snapshot: Callable[[int], int] = lambda number: 0
         self.tables = tables
         self._place = {"shard": shard, "shards": shards}
         self._incarnation = uuid.uuid4().hex
@@ -101,7 +103,8 @@ class DeltaSender:
                 context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, cause)
             theirs, last = request.cursor, self._publication.sequence if self._publication else 0
             is_ours = theirs.incarnation == self._incarnation and 0 < theirs.sequence <= last
-            self._cursors[context] = theirs.sequence if is_ours else 0
+            cursor = theirs.sequence if is_ours else self.cursor_of_snapshot(request.snapshot)
+            self._cursors[context] = cursor
         try:
             with telemetry.SYNC_REPLICAS.track_inprogress():
                 for number, content in enumerate(self._stream(slices, context)):

@@ -1,5 +1,6 @@
 """The serving end of the stream from one training shard."""
 
+import itertools
 from collections.abc import Callable, Iterator
 
 import grpc
@@ -19,7 +20,8 @@ class DeltaStream:
     """Applies deltas on a thread, and after any fault follows again from the last whole one.
 
     A delta has rows as they are, not differences, so applying a part of one twice does no harm.
-    `place` is the training shard's (index, count), and `replica_for` may refuse its model.
+    `place` is the training shard's (index, count), and `replica_for` may refuse its model. If the
+    replica has exactly the rows of a `snapshot`, it asks only for what came after.
     """
 
     def __init__(
@@ -29,6 +31,7 @@ class DeltaStream:
         place: tuple[int, int],
         slices: range,
         replica_for: Callable[[ModelIdentity], Replica],
+        snapshot: int = 0,
     ):
         self.is_live = self.has_changed_rows = False
         self.failure: str | None = None
@@ -36,6 +39,7 @@ class DeltaStream:
         self._place = place
         self._slices = slices
         self._replica_for = replica_for
+        self._snapshot = snapshot
         self._cursor = Cursor()
         self._channel = network.connect(address)
         self._following = PeriodicTask(
@@ -47,7 +51,10 @@ class DeltaStream:
 
     def _follow(self) -> None:
         request = FollowRequest(
-            cursor=self._cursor, first_slice=self._slices.start, end_slice=self._slices.stop
+            cursor=self._cursor,
+            first_slice=self._slices.start,
+            end_slice=self._slices.stop,
+            snapshot=0 if self.has_changed_rows else self._snapshot,
         )
         deltas = SyncStub(self._channel).Follow(request)
         try:
@@ -71,22 +78,40 @@ class DeltaStream:
         return replica
 
     def _apply(self, deltas: Iterator[Delta], greeting: Greeting, replica: Replica) -> None:
-        fragments: dict[str, list[bytes]] = {"rows": [], "dense": []}
+        checked = self._checked(deltas, greeting, replica)
+        for first in checked:
+            rest: list[Delta] = []
+            replica.tables.load(self._chunks(itertools.chain([first], checked), rest), self._slices)
+            end, dense = rest[-1].end, b"".join(delta.dense.data for delta in rest)
+            position = SyncPosition(greeting.rollbacks, end.snapshot, end.time)
+            replica.advance(self._slices, position, dense)
+            self._cursor = end.cursor
+
+    def _checked(
+        self, deltas: Iterator[Delta], greeting: Greeting, replica: Replica
+    ) -> Iterator[Delta]:
         for number, delta in enumerate(deltas, start=1):
             if delta.number != number:
                 raise ClusterError(f"message {delta.number} came in the place of {number}")
             if greeting.rollbacks < replica.max_rollbacks:
                 raise ClusterError("it has yet to roll back")
             self.is_live, self.failure = True, None
-            if (content := delta.WhichOneof("content")) in fragments:
-                data = getattr(delta, content).data
-                fragments[content].append(data)
-                self.received_bytes += len(data)
-            if delta.rows.is_last:
+            yield delta
+
+    def _chunks(self, messages: Iterator[Delta], rest: list[Delta]) -> Iterator[bytes]:
+        """One delta's rows. Its other messages go to `rest`, and its end last."""
+        fragments = []
+        for message in messages:
+            if not message.HasField("rows"):
+                self.received_bytes += len(message.dense.data)
+                rest.append(message)
+                if message.HasField("end"):
+                    return
+                continue
+            fragments.append(message.rows.data)
+            self.received_bytes += len(fragments[-1])
+            if message.rows.is_last:
                 self.has_changed_rows = True
-                replica.tables.load_chunk(b"".join(fragments["rows"]), self._slices)
-                fragments["rows"] = []
-            elif content == "end":
-                position = SyncPosition(greeting.rollbacks, delta.end.snapshot, delta.end.time)
-                replica.advance(self._slices, position, b"".join(fragments["dense"]))
-                self._cursor, fragments["dense"] = delta.end.cursor, []
+                yield b"".join(fragments)
+                fragments = []
+        raise ConnectionError("the stream has ended within a delta")

@@ -118,8 +118,8 @@ class Follower:
             return
 
     def _follow(self, trainers: Trainers | None) -> None:
-        """New streams start with no cursor, and so with all rows."""
-        if trainers == self._trainers:
+        """New streams get all rows, unless the replica has those of a snapshot."""
+        if _place_of(trainers) == _place_of(self._trainers):
             return
         while self.streams:
             stream = self.streams.pop()
@@ -135,7 +135,9 @@ class Follower:
         for index, address in enumerate(addresses):
             place = index, len(addresses)
             if slices := overlap(self._slices, slices_of(*place)):
-                self.streams.append(DeltaStream(address, network, place, slices, self._replica_for))
+                self.streams.append(
+                    DeltaStream(address, network, place, slices, self._replica_for, self._loaded)
+                )
         self._trainers = trainers
 
     def _replica_for(self, model: ModelIdentity) -> Replica:
@@ -146,3 +148,8 @@ class Follower:
                 f"refused {model} (run {model.run}): this replica holds {own} (run {own.run})"
             )
         return self.replica
+
+
+def _place_of(trainers: Trainers | None) -> tuple[list[str], bool] | None:
+    """A shard that restarts writes the record anew, which is no reason to leave the others."""
+    return (trainers.addresses, trainers.tls) if trainers else None

@@ -70,8 +70,7 @@ class Replica:
         """If it has exactly the rows of the snapshot `loaded`, it takes only later increments."""
         position = SyncPosition(snapshot.rollbacks, snapshot.number, snapshot.state.time)
         self.max_rollbacks = max(self.max_rollbacks, position.rollbacks)
-        for chunk in snapshot.row_chunks(self.slices, loaded):
-            self.tables.load_chunk(chunk, self.slices)
+        self.tables.load(snapshot.row_chunks(self.slices, loaded), self.slices)
         self.advance(self.slices, position, b"" if self.slices.start else snapshot.read(DENSE))
 
     def advance(self, slices: range, position: SyncPosition, dense: bytes = b"") -> None:

@@ -1,13 +1,13 @@
 """Scores batches that were read from data: for evaluation, `predict` and `backtest`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
 import tensorflow as tf
 
 from monolith_base.errors import InputError
-from monolith_features.batch import Batch
+from monolith_features.batch import Batch, rebatch
 from monolith_features.pooling import Pooling
 from monolith_features.schema import Schema
 from monolith_serving.scoring.tower_graph import TowerGraph
@@ -30,11 +30,9 @@ class Scorer:
         self._tower = tower
         self._weights = weights
 
-    def finite_logits(self, batch: Batch) -> np.ndarray:
-        logits = self.logits(batch)
-        if not np.isfinite(logits).all():
-            raise InputError("a score is not finite; give large dense features `log1p`")
-        return logits
+    def scored(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, np.ndarray]]:
+        """The same examples, in other batches, each with its logits."""
+        return ((batch, self.logits(batch)) for batch in rebatch(batches, SCORING_BATCH))
 
     def logits(self, batch: Batch) -> np.ndarray:
         """[examples, tasks]"""
@@ -43,3 +41,9 @@ class Scorer:
         weights = [tf.convert_to_tensor(weight) for weight in self._weights()]
         pooled = self._pooling.forward(rows, lookup)
         return self._tower(pooled, tf.constant(batch.dense), weights).numpy()
+
+
+def require_finite(logits: np.ndarray) -> np.ndarray:
+    if not np.isfinite(logits).all():
+        raise InputError("a score is not finite; give large dense features `log1p`")
+    return logits

@@ -86,8 +86,7 @@ def test_saved_on_three_shards_it_loads_on_any_number_with_the_same_rows(job, tm
     train_on_cluster(job, tmp_path / "run", 3, [1])
     snapshot = Snapshot.latest(Location(tmp_path / "alone"))
     whole = TableSet(schema_of(snapshot.state.model).tables)
-    for chunk in snapshot.row_chunks():
-        whole.load_chunk(chunk)
+    whole.load(snapshot.row_chunks())
     for shards in (1, 2, 5):
         rows, counts = {}, set()
         with Cluster(job, tmp_path / "run", shards, [1]) as cluster:

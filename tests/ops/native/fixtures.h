@@ -55,18 +55,18 @@ class OneTable {
 
   Sequence Seal(Sequence oldest_cursor = 0) { return SealTogether(set(), oldest_cursor); }
   std::string Export(Sequence cursor = 0, bool with_slots = true) {
-    std::string chunk;
-    ExportChunk(set(), 0, {cursor, with_slots, SIZE_MAX}, chunk);
-    return chunk;
+    return std::string(Exporter(set(), {cursor, with_slots, SIZE_MAX}).NextChunk());
   }
-  void Import(const std::string& chunk) { ImportChunk(set(), chunk); }
+  void Import(const std::string& chunk) {
+    ImportChunk(set(), chunk);
+    EndImport(set(), true);
+  }
+  Span<Table* const> set() const { return {&address_, 1}; }
   size_t size() const { return table.Stats().rows; }
 
   Table table;
 
  private:
-  Span<Table* const> set() const { return {&address_, 1}; }
-
   template <class Use>
   std::vector<float> Rows(const std::vector<Id>& ids, Use use) {
     const std::vector<int64_t> splits{0, int64_t(ids.size())};
