@@ -7,12 +7,14 @@ cc_library(
         "base/*.cc",
         "c_api/*.cc",
         "kernels/*.cc",
+        "rpc/*.cc",
         "table/*.cc",
     ]),
     hdrs = glob([
         "base/*.h",
         "c_api/*.h",
         "kernels/*.h",
+        "rpc/*.h",
         "table/*.h",
     ]),
     copts = [

@@ -1,6 +1,6 @@
 # The table, the kernels and their C API: plain C++, with no TensorFlow.
 find_package(Threads REQUIRED)
-file(GLOB core_sources CONFIGURE_DEPENDS base/*.cc table/*.cc kernels/*.cc c_api/*.cc)
+file(GLOB core_sources CONFIGURE_DEPENDS base/*.cc table/*.cc kernels/*.cc rpc/*.cc c_api/*.cc)
 if(SKBUILD)
   # Python and the ops load this one library, and so share its tables.
   add_library(monolith_core SHARED ${core_sources})

@@ -1,11 +1,12 @@
 import hypothesis
 import pytest
 
-from monolith_ops.startup import load_tensorflow
+from monolith_ops.startup import load_tensorflow, reserve_threads
 from tests.checkout import ROOT
 
 pytest_plugins = ["tests.servers"]
 
+reserve_threads(8)  # Several workers may be threads of one test.
 load_tensorflow()
 hypothesis.settings.register_profile(
     "seeded",

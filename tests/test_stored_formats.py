@@ -70,6 +70,15 @@ def test_it_scores_and_trains_on_as_it_did_when_it_was_written(folder, tmp_path)
     assert keras_scores(model) == pytest.approx(expected["keras"], abs=1e-5)
 
 
+def test_a_snapshot_with_its_files_in_a_part_knows_them_all(tmp_path):
+    shutil.copytree(Path(__file__).with_name("fixtures") / "many-files-3", tmp_path / "run")
+    for n in range(102):
+        with fsspec.open(f"memory://stored/days/{n}.csv", "w") as file:
+            file.write(f"user,click\n{n},{n % 2}\n")
+    result = monolith.load_run(tmp_path / "run").fit("memory://stored/days")
+    assert (result.examples, result.tables["user"].rows) == (1, 102)
+
+
 def write_fixture(folder):
     scores = train(folder, epochs=1)[0].predict(ROWS).tolist()
     shutil.rmtree(folder / "tensorboard")

@@ -24,6 +24,7 @@ from monolith.cluster.launcher import reserved_port
 from monolith.cluster.topology import Topology
 from monolith.job.assembly import build_trainer
 from monolith.job.spec import load_job
+from monolith_ps.client.exchanges import Pull
 from monolith_ps.protocol.id_lists import IdList
 
 _ADAGRAD = {"name": "adagrad", "learning_rate": step.LEARNING_RATE}
@@ -46,6 +47,9 @@ class _StayingJoined(ClusterCoordinator):
 
     def joined(self, data: Any, files: list, rollbacks: int) -> Any:
         return contextlib.nullcontext(files)
+
+    def after_files(self, directory: Any, step: int) -> None:
+        pass
 
 
 def step_rounds(wire: str = "float32") -> Rounds:
@@ -87,13 +91,14 @@ def saving_rounds(touched: int) -> Rounds:
     ids = random.integers(2**62, size=table.ROWS)
     with _worker_and_shards(_TABLE_JOB, 1) as (worker, (shard,), folder):
         store, steps = worker._learner.store, iter(range(1, 2**31))
-        dense = [np.zeros(v.shape, "f") for v in worker._learner.tower.variables if v.trainable]
+        dense = bytes(worker._learner.store._tower.bytes)
 
         def train(some: np.ndarray) -> float:
             started = time.perf_counter()
-            request = store.route(IdList(some, np.array([0, len(some)]), np.ones(len(some), "i")))
-            rows = store.pull(request, (), np.array([next(steps)]))
-            store.push(request, rows, dense, np.array([1]))
+            ids, step = IdList(some, [0, len(some)], np.ones(len(some), "i")), next(steps)
+            pulled = store.exchanges.pull(Pull(ids, step))
+            store.exchanges.push(ids, pulled.rows, step, [{"dense_gradients": dense}])
+            store.exchanges.flush()
             return time.perf_counter() - started
 
         for some in ids.reshape(table.CALLS, -1):

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -74,6 +75,13 @@ class Batch:
         return full
 
     @staticmethod
+    def empty(sparse: int, dense: int, tasks: int) -> "Batch":
+        """Of so many sparse features, dense values and tasks."""
+        floats, by_task = np.empty(0, np.float32), np.empty((0, tasks), np.float32)
+        features = np.empty((0, sparse), np.int32), np.empty((0, dense), np.float32)
+        return Batch(np.empty(0, np.int64), floats, *features, np.empty(0), floats, *[by_task] * 4)
+
+    @staticmethod
     def concat(batches: Sequence["Batch"]) -> "Batch":
         if len(batches) == 1:
             return batches[0]
@@ -123,9 +131,27 @@ class Batch:
 _FIELDS = [field.name for field in dataclasses.fields(Batch)]
 
 
-def rebatch(batches: Iterable[Batch], size: int) -> Iterator[Batch]:
+class _Rows(Protocol):
+    """What cutting and ordering need of a `Batch`."""
+
+    @property
+    def time(self) -> np.ndarray: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, part: slice) -> Self: ...
+
+    def take(self, examples: np.ndarray) -> Self: ...
+
+    def concat(self, parts: Sequence[Self], /) -> Self: ...
+
+
+Rows = TypeVar("Rows", bound=_Rows)
+
+
+def rebatch(batches: Iterable[Rows], size: int) -> Iterator[Rows]:
     """The same examples, `size` at a time. The last batch may be short."""
-    parts: list[Batch] = []
+    parts: list[Rows] = []
     missing = size
     for batch in batches:
         start = 0
@@ -134,7 +160,7 @@ def rebatch(batches: Iterable[Batch], size: int) -> Iterator[Batch]:
             start += len(parts[-1])
             missing -= len(parts[-1])
             if not missing:
-                yield Batch.concat(parts)
+                yield parts[0].concat(parts)
                 parts, missing = [], size
     if parts:
-        yield Batch.concat(parts)
+        yield parts[0].concat(parts)

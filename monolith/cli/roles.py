@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from monolith.cli import flags, lifetime
-from monolith_ops.startup import load_tensorflow
+from monolith_ops.startup import load_tensorflow, reserve_threads
 
 if TYPE_CHECKING:
     from monolith.cluster.topology import Topology
@@ -62,6 +62,7 @@ def worker(
 ) -> None:
     """Runs one worker. The chief, worker 0, takes the snapshots and prints the result."""
     job, directory, topology = _start("worker", context.params)
+    reserve_threads(3)  # A step that waits for other workers must not hold up the reading for them.
     load_tensorflow()
     from monolith.cli import printing
     from monolith.cluster.coordinator import ClusterCoordinator

@@ -1,39 +1,48 @@
 """What makes a trainer one worker of a cluster."""
 
 import contextlib
-import functools
-import hashlib
 import logging
 import signal
 import threading
-from collections.abc import Iterator, Mapping
-from typing import Any
+import time
+from collections.abc import Callable, Iterator, Mapping
 
-from monolith_ps.shard_pb2_grpc import RelayStub, add_RelayServicer_to_server
+import numpy as np
+from monolith_ps.shard_pb2 import Span
 
-from monolith.cluster.shared_metrics import SharedMetrics
-from monolith.cluster.spec import cluster_spec_of
+from monolith.cluster.aggregation import Aggregation
+from monolith.cluster.reports import COUNTS, Reports, SharedMetrics
+from monolith.cluster.sharing import Sharing, fingerprint
+from monolith.cluster.spec import cluster_spec_of, optimizer_for_pieces
 from monolith.cluster.topology import Topology
+from monolith.data.examples import ExampleReader
+from monolith.data.ordering import Examples, OrderedExamples
 from monolith.data.source import Data
 from monolith.data.topic_reader import OffsetRange
 from monolith.job.spec import Job
 from monolith.quality.metrics import Metrics
 from monolith.training.interrupts import Interrupted, Interrupts
 from monolith.training.result import Staleness
+from monolith_base.background import PeriodicTask
 from monolith_base.errors import InputError
 from monolith_base.files import Location
 from monolith_base.network import Server
 from monolith_features.label import Label
 from monolith_features.schema import Schema
 from monolith_ops.tf.library import describe_devices
-from monolith_ps.client.host_aggregator import HostAggregator
 from monolith_ps.client.remote_store import RemoteStore
+from monolith_ps.client.remote_tower import RemoteTower
 from monolith_ps.control.files import RolledBack
+from monolith_ps.protocol.wire import RowCodec
 from monolith_ps.shard.dense import DenseVariables
 from monolith_ps.shard.worker_registry import CHIEF
+from monolith_ps.snapshot.reader import Snapshot
 
 # After a signal, other workers have nothing to save, and may be waiting for a chief that has gone.
 _DRAIN_SECONDS = 3
+# How long a worker that cannot read its splits stays, so that the chief learns why.
+_LINGER_SECONDS = 2
+_RELEASE_POLL_SECONDS = 5
 _log = logging.getLogger("monolith")
 
 
@@ -51,33 +60,74 @@ class ClusterCoordinator:
                 "a weight with a constraint cannot train on shards, which run no tower code"
             )
         topology, cluster = self._topology, self._job.cluster
+        spec = cluster_spec_of(self._job, topology, schema)
+        hosts = spec.shards if optimizer_for_pieces(self._job) else 1
         self._store = RemoteStore(
-            cluster_spec_of(self._job, topology, schema),
+            spec,
             topology.index,
             topology.shards,
             topology.network,
             cluster.deadline,
-            dense,
+            RemoteTower(dense, spec.shards, hosts),
             cluster.full_snapshot_every,
         )
+        self._store.connections.node = topology.node
+        self._codec = RowCodec(spec.dims, spec.wire)
+        self._reports = Reports(self._store.connections, self.is_chief)
         return self._store
 
     @contextlib.contextmanager
     def joined(self, data: Data, files: list[Location], rollbacks: int) -> Iterator[list[Location]]:
-        topology = self._topology
-        threads = 2 * len(topology.workers) * len(topology.shards) + 2
-        server = Server(topology.network, topology.port, self._aggregator_service(), threads)
-        try:
+        with contextlib.ExitStack() as self._while_joined:
+            server = self._listen(self._while_joined)
             with Interrupts(lambda: None):
                 agreed_files = self._join(data, files, rollbacks)
             server.set_ready(True)
             _log.info("joined; %s", describe_devices())
-            yield agreed_files
+            try:
+                yield agreed_files
+            except InputError as error:
+                self._sharing.service.fail(error)
+                time.sleep(0 if self.is_chief else _LINGER_SECONDS)
+                raise
             with Interrupts(lambda: None):
                 self._store.connections.finish(self.is_chief)
-        finally:
-            server.drain()
-            self._store.connections.close()
+
+    def open_examples(
+        self,
+        reader: ExampleReader,
+        must_count: bool,
+        call_size: int,
+        on_read: Callable[[int], None],
+    ) -> contextlib.AbstractContextManager[Examples]:
+        if self._store.workers == 1 or not reader.files:
+            return OrderedExamples(reader, must_count, on_read)
+        train, lead = self._job.train, self._job.cluster.max_lead
+        must_spool = must_count or bool(reader.data.time or train.shuffle)
+        spread = (
+            train.pipeline_depth + 3
+        ) * call_size + lead * train.batch_size * self._store.workers
+        return self._sharing.open(reader, must_spool, spread, on_read)
+
+    def after_files(self, directory: Location | None, step: int) -> None:
+        """Until a later snapshot, a worker that restarts may still need the others' shares."""
+        service = self._sharing.service
+        service.has_no_more = True
+
+        def release_if_saved() -> None:
+            latest = Snapshot.latest(directory) if directory and service.has_shares else None
+            if latest and latest.state.step > step:
+                service.close()
+
+        if self._job.stream:
+            self._while_joined.callback(
+                PeriodicTask(release_if_saved, _RELEASE_POLL_SECONDS, "shares").stop
+            )
+
+    def share_counts(self, examples: int, bad: int) -> tuple[int, int]:
+        self._reports.send(COUNTS, np.array([examples, bad]))
+        sums = sum(self._reports.receive(COUNTS), np.zeros(2))
+        return int(sums[0]), int(sums[1])
 
     def assign_offsets(self, step: int, proposal: OffsetRange | None) -> OffsetRange | None:
         if proposal and step <= self._store.first_step:
@@ -85,12 +135,15 @@ class ClusterCoordinator:
             # come again, as steps that no shard can take for repeats.
             fresh = self._store.first_step + self._job.cluster.max_lead + 2
             proposal = proposal.model_copy(update={"first_step": fresh})
-        offer = (proposal.first_step, proposal.model_dump_json().encode()) if proposal else None
+        offer = None
+        if proposal:
+            plan = proposal.model_dump_json().encode()
+            offer = Span(first_step=proposal.first_step, steps=proposal.steps, plan=plan)
         plan = self._store.assign_offsets(step, offer)
         return OffsetRange.model_validate_json(plan) if plan else None
 
     def new_metrics(self, tasks: Mapping[str, Label], group: int | None) -> Metrics:
-        return SharedMetrics(tasks, group, self._store.connections, self.is_chief)
+        return SharedMetrics(tasks, group, self._reports)
 
     def barrier(self, step: int) -> None:
         self._store.connections.barrier(step, wait=self.is_chief)
@@ -115,7 +168,7 @@ class ClusterCoordinator:
         raise RolledBack  # The shards must start over too, and be joined again.
 
     def _join(self, data: Data, files: list[Location], rollbacks: int) -> list[Location]:
-        store, present = self._store, {_fingerprint(file): file for file in files}
+        store, present = self._store, {fingerprint(file): file for file in files}
         saved_step = store.passed_step
         store.open(list(present), rollbacks)
         if not present.keys() >= set(store.files):
@@ -124,26 +177,19 @@ class ClusterCoordinator:
             )
         if store.first_step > saved_step:
             _log.info("taking up its share at step %s", f"{store.first_step:,}")
-        return [present[fingerprint] for fingerprint in store.files]
+        return [present[agreed] for agreed in store.files]
 
-    def _aggregator_service(self) -> dict[str, Any]:
-        """A host's workers take turns at aggregating their requests to a shard."""
-        topology, cluster, store = self._topology, self._job.cluster, self._store
-        neighbours = topology.neighbours()
-        if not (cluster.synchronous and cluster.hierarchical and len(neighbours) > 1):
-            return {}
-        # Workers of one host have nothing to save on the way to a shard that is there too.
-        shards = [s for s in store.connections.shards if not topology.is_beside(s.index)]
-        turns = {shard.index: neighbours[shard.index % len(neighbours)] for shard in shards}
-        stubs = {
-            worker: RelayStub(topology.network.connect(topology.workers[worker]))
-            for worker in set(turns.values())
-        }
-        store.aggregators = {shard: stubs[worker] for shard, worker in turns.items()}
-        own = {shard.index: shard.stub for shard in shards if turns[shard.index] == topology.index}
-        service = HostAggregator(neighbours, own, store.codec)
-        return {"monolith.shard.v1.Relay": functools.partial(add_RelayServicer_to_server, service)}
-
-
-def _fingerprint(file: Location) -> int:
-    return int.from_bytes(hashlib.sha256(f"{file.name}/{file.size()}".encode()).digest()[:8])
+    def _listen(self, stack: contextlib.ExitStack) -> Server:
+        """For the other workers."""
+        topology, cluster, connections = self._topology, self._job.cluster, self._store.connections
+        to_workers = [stack.enter_context(topology.network.connect(a)) for a in topology.workers]
+        self._sharing = Sharing(topology, connections, to_workers)
+        services = self._sharing.service.service
+        if cluster.synchronous and cluster.hierarchical:
+            services |= Aggregation(topology, self._store, self._codec, to_workers).service
+        threads = 2 * len(topology.workers) * (len(topology.shards) + 1) + 2
+        stack.callback(connections.close)
+        stack.callback(self._sharing.service.close)
+        server = Server(topology.network, topology.port, services, threads)
+        stack.callback(server.drain)
+        return server

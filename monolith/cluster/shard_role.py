@@ -7,11 +7,8 @@ import logging
 import threading
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from monolith_ps.shard_pb2_grpc import add_ShardServicer_to_server
-
-from monolith.cluster.spec import cluster_spec_of
+from monolith.cluster.spec import cluster_spec_of, optimizer_for_pieces
 from monolith.cluster.topology import Topology
 from monolith.job.spec import Job
 from monolith.learner.compatibility import require_same_model
@@ -26,14 +23,15 @@ from monolith_ops.table_spec import SLICES, slices_of
 from monolith_ps.client.connections import HEARTBEAT_SECONDS, describe_missing
 from monolith_ps.control.files import ControlWatch, RolledBack
 from monolith_ps.control.records import Trainers
+from monolith_ps.shard.hosted_tower import HostedTower
+from monolith_ps.shard.optimizers import SGD
 from monolith_ps.shard.service import ShardService
+from monolith_ps.shard.tower_gatherer import TowerGatherer
+from monolith_ps.shard.tower_piece import TowerPiece
 from monolith_ps.snapshot.reader import Snapshot
 from monolith_ps.sync.delta_sender import MAX_REPLICAS, DeltaSender
 from monolith_ps.sync.publisher import Publisher
 from monolith_serving.scoring.description import describe_schema
-
-if TYPE_CHECKING:
-    from monolith_ps.shard.hosted_tower import HostedTower
 
 # How long it stays for workers that have yet to hear of the end, or of who is missing.
 _LINGER_SECONDS = 10 * HEARTBEAT_SECONDS
@@ -47,9 +45,10 @@ class ShardRole:
         self.service = ShardService(
             cluster_spec_of(job, topology, self._schema),
             topology.index,
-            _hosted_tower(job, job_path) if topology.index == 0 else None,
+            _hosted_tower(job, job_path, topology.index),
             Location(directory),
             job.cluster.deadline,
+            topology.node,
         )
         self._sender = DeltaSender(self.service.tables, topology.index, len(topology.shards))
         self._sender.cursor_of_snapshot = self.service.files.cursors.of
@@ -61,12 +60,9 @@ class ShardRole:
         """Returns True at the end of the job. If `stop` comes first, it drains and hands over.
         Raises `RolledBack` if the run is rolled back."""
         service, topology = self.service, self._topology
-        add = functools.partial(add_ShardServicer_to_server, service)
         # A worker has a step and a heartbeat under way, and may have left a call that still waits.
         threads = 3 * len(topology.workers) + 8
-        services = {"monolith.shard.v1.Shard": add} | (
-            self._sender.service if self._job.sync else {}
-        )
+        services = service.service | (self._sender.service if self._job.sync else {})
         server = Server(topology.network, topology.port, services, threads + MAX_REPLICAS)
         try:
             self._restore()
@@ -98,17 +94,18 @@ class ShardRole:
 
     @contextlib.contextmanager
     def _publishing(self, watch: ControlWatch) -> Iterator[None]:
-        service, topology, tower = self.service, self._topology, self.service.tower
+        service, topology, is_first = self.service, self._topology, self._topology.index == 0
         if not self._job.sync:
             yield
             return
-        if tower:
+        if is_first:
             has_tls = bool(topology.network.tls_ca)
             watch.now.set_trainers(Trainers(addresses=topology.shards, tls=has_tls))
-        weights = tower.state if tower else dict
+        gatherer = TowerGatherer(service.tower, topology.shards[1:], topology.network)
+        weights = gatherer.weights if is_first else lambda _: {}
         with Publisher(self._sender, weights, self._job.sync, watch, service.files.rollbacks):
             yield
-        if tower and service.registry.is_done:
+        if is_first and service.registry.is_done:
             # The other shards may still be sending, and replicas get any rest from the snapshot.
             watch.now.set_trainers(None)
 
@@ -134,10 +131,11 @@ class ShardRole:
             pass
 
 
-def _hosted_tower(job: Job, job_path: str) -> "HostedTower":
-    """The other shards need no TensorFlow."""
+def _hosted_tower(job: Job, job_path: str, index: int) -> HostedTower:
+    if (optimizer := optimizer_for_pieces(job)) or index:  # Without one, only shard 0 gets a piece.
+        return HostedTower(functools.partial(TowerPiece, optimizer=optimizer or SGD()))
     load_tensorflow()
     from monolith.job.assembly import build_optimizer
-    from monolith_ps.shard.hosted_tower import HostedTower
+    from monolith_ps.shard.keras_tower import KerasTower
 
-    return HostedTower(build_optimizer(job, job_path))
+    return HostedTower(functools.partial(KerasTower, optimizer=build_optimizer(job, job_path)))

@@ -6,6 +6,7 @@ from monolith_base.settings import to_plain
 from monolith_features.schema import Schema
 from monolith_ops.id_mappings import FIRST_ID_MAPPING
 from monolith_ps.protocol.cluster_spec import ClusterSpec
+from monolith_ps.shard.optimizers import Adam, Optimizer, find_optimizer
 
 # These change no result, so they may differ from role to role.
 _FREE = ("pipeline_depth", "xla", "snapshot_every", "keep_snapshots", "bfloat16")
@@ -29,3 +30,9 @@ def cluster_spec_of(job: Job, topology: Topology, schema: Schema) -> ClusterSpec
         wire=job.cluster.wire,
         job=sections | {"train": train, "data": data, "stream": job.stream and job.stream.topic},
     )
+
+
+def optimizer_for_pieces(job: Job) -> Optimizer | None:
+    """The job's, unless it needs Keras and the whole tower."""
+    given = job.train.optimizer
+    return find_optimizer(given.name, given.arguments) if given else Adam()

@@ -29,6 +29,8 @@ class Topology:
     shards: list[str]
     workers: list[str]
     network: Network = dataclasses.field(default_factory=Network)
+    # This role's machine, where addresses do not tell, as in Kubernetes.
+    node: str = dataclasses.field(default_factory=lambda: os.environ.get("MONOLITH_NODE", ""))
 
     def __post_init__(self) -> None:
         if not (1 <= len(self.shards) <= SLICES and self.workers):

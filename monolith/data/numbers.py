@@ -26,6 +26,10 @@ class DecimalMark:
         self._columns = columns
         self._mark = self._given = given
 
+    @property
+    def is_guessed_comma(self) -> bool:
+        return self._mark == "," and not self._given
+
     def normalize(self, chunk: Chunk) -> None:
         columns = {name: chunk.columns[name] for name in self._columns}
         with_commas = {name: c for name, c in columns.items() if may_contain(c, b",")}
@@ -55,7 +59,7 @@ class DecimalMark:
 
     def refuse_grouped_ids(self, chunk: Chunk, names: Iterable[str]) -> None:
         """A spreadsheet that writes decimal commas may write the id 1000 as 1.000, which is 1."""
-        if self._mark != "," or self._given:
+        if not self.is_guessed_comma:
             return
         for name in sorted(names):
             column = chunk.columns[name]

@@ -1,27 +1,40 @@
 """Examples in the order of training, in bounded memory."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
 
 from monolith.data.chunk import rows_per_chunk
 from monolith.data.examples import ExampleReader
+from monolith.data.row_count import RowCount
 from monolith.data.scratch import scratch_folder
+from monolith.data.spool import Spool
 from monolith.data.times import connect
-from monolith_features.batch import Batch, rebatch
+from monolith_features.batch import Batch, Rows, rebatch
 
 _SORT_MEMORY = "1GB"
 
 
-class OrderedExamples:
-    """A reader's examples by time, and otherwise as they come.
+class Examples(Protocol):
+    """`OrderedExamples`, or a cluster's `SharedExamples`. They are numbered by time, and otherwise
+    as they come."""
 
-    To sort or to count them, it first writes them to a temporary file, as finished batches, so
-    nothing is parsed twice. Otherwise it streams.
-    """
+    size: int | None  # If they were counted.
+
+    @property
+    def count(self) -> RowCount: ...
+
+    def between(self, start: int = 0, stop: int | None = None) -> Iterator[Any]:
+        """As `Rows`, which may only say where they are."""
+
+    def load(self, rows: Any) -> Batch: ...
+
+
+class OrderedExamples:
+    """To sort or to count a reader's examples, it first spools them. Otherwise it streams."""
 
     def __init__(self, reader: ExampleReader, must_count: bool, on_read: Callable[[int], None]):
         self.size: int | None = None
@@ -31,72 +44,55 @@ class OrderedExamples:
 
     def __enter__(self) -> Self:
         if self._must_spool:
-            with scratch_folder() as folder:
-                self._spool(folder)
-                # The file outlasts its folder while it is open, so a kill now leaves nothing.
-                self._file = pa.OSFile(str(self._path))
+            self._spool = spool_by_time(map(Batch.to_arrow, self._reader.batches()), self._on_read)
+            self.size = len(self._spool)
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._must_spool:
-            self._file.close()
+            self._spool.close()
+
+    @property
+    def count(self) -> RowCount:
+        return self._reader.count
 
     def between(self, start: int = 0, stop: int | None = None) -> Iterator[Batch]:
         if self.size is None:
             return window(self._reader.batches(), start, stop)
-        return self._from_spool(start, self.size if stop is None else stop)
+        return self._spool.batches(start, stop)
 
-    def _spool(self, folder: Path) -> None:
-        is_sorted, latest = True, -np.inf
+    def load(self, rows: Batch) -> Batch:
+        return rows
 
-        def numbered() -> Iterator[pa.RecordBatch]:
-            nonlocal is_sorted, latest
-            count = 0
-            for batch in filter(len, self._reader.batches()):
-                is_sorted &= bool((np.diff(batch.time, prepend=latest) >= 0).all())
-                latest = batch.time[-1]
-                yield batch.to_arrow().append_column(
-                    "number", pa.array(count + np.arange(len(batch)))
-                )
-                count += len(batch)
-                self._on_read(count)
 
-        self._write(folder / "examples.arrow", numbered())
+def spool_by_time(blocks: Iterable[pa.RecordBatch], on_read: Callable[[int], None]) -> Spool:
+    """Rows of one time keep their order."""
+    is_sorted, latest = True, -np.inf
+
+    def numbered() -> Iterator[pa.RecordBatch]:
+        nonlocal is_sorted, latest
+        count = 0
+        for block in filter(len, blocks):
+            times = block["time"].to_numpy()
+            is_sorted &= bool((np.diff(times, prepend=latest) >= 0).all())
+            latest = times[-1]
+            yield block.append_column("number", pa.array(count + np.arange(len(block))))
+            count += len(block)
+            on_read(count)
+
+    with scratch_folder() as folder:
+        spool = Spool(numbered())
         if is_sorted:
-            return
-        rows = rows_per_chunk(self._starts[-1], self._path.stat().st_size)
-        with connect() as connection, pa.OSFile(str(self._path)) as file:
+            return spool
+        with contextlib.closing(spool), connect() as connection:
             connection.execute("SET memory_limit = ?", [_SORT_MEMORY])
             connection.execute("SET temp_directory = ?", [str(folder / "sort")])
-            spool = pa.ipc.open_file(file)
-            batches = map(spool.get_batch, range(spool.num_record_batches))
-            unsorted = connection.from_arrow(
-                pa.RecordBatchReader.from_batches(spool.schema, batches)
-            )
-            self._write(
-                folder / "sorted.arrow", unsorted.order("time, number").to_arrow_reader(rows)
-            )
-
-    def _write(self, path: Path, batches: Iterable[pa.RecordBatch]) -> None:
-        starts, writer = [0], None
-        with pa.OSFile(str(path), "wb") as file:
-            for batch in batches:
-                writer = writer or pa.ipc.new_file(file, batch.schema)
-                writer.write(batch)
-                starts.append(starts[-1] + len(batch))
-            if writer:
-                writer.close()
-        self._path, self._starts, self.size = path, starts, starts[-1]
-
-    def _from_spool(self, start: int, stop: int) -> Iterator[Batch]:
-        first = int(np.searchsorted(self._starts, start, side="right")) - 1
-        skipped = self._starts[first]
-        spool, numbers = pa.ipc.open_file(self._file), range(first, len(self._starts) - 1)
-        batches = map(Batch.from_arrow, map(spool.get_batch, numbers))
-        yield from window(batches, start - skipped, stop - skipped)
+            unsorted = pa.RecordBatchReader.from_batches(spool.schema, spool.blocks())
+            ordered = connection.from_arrow(unsorted).order("time, number")
+            return Spool(ordered.to_arrow_reader(rows_per_chunk(len(spool), spool.bytes)))
 
 
-def window(batches: Iterable[Batch], start: int, stop: int | None = None) -> Iterator[Batch]:
+def window(batches: Iterable[Rows], start: int, stop: int | None = None) -> Iterator[Rows]:
     """The examples from number `start` up to `stop`."""
     seen = 0
     for batch in batches:
@@ -108,8 +104,8 @@ def window(batches: Iterable[Batch], start: int, stop: int | None = None) -> Ite
 
 
 def shuffled(
-    batches: Iterable[Batch], buffer: int, seed: Sequence[int], first: int
-) -> Iterator[Batch]:
+    batches: Iterable[Rows], buffer: int, seed: Sequence[int], first: int
+) -> Iterator[Rows]:
     """Shuffles each run of `buffer` examples by its own number, so a run can resume in any."""
     for number, block in enumerate(rebatch(batches, buffer), start=first):
         yield block.take(shuffle_order(seed, number, len(block)))

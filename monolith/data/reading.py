@@ -12,7 +12,13 @@ import pyarrow as pa
 from monolith.data.chunk import Chunk, EmptyFile, folded
 from monolith.data.folders import partitions_of
 from monolith.data.formats import FORMATS, sparse_text
-from monolith.data.formats.text import COMPRESSIONS, open_text, read_line
+from monolith.data.formats.text import (
+    COMPRESSIONS,
+    can_seek_lines,
+    first_line_start,
+    open_text,
+    read_line,
+)
 from monolith.data.source import Data
 from monolith_base.errors import InputError
 from monolith_base.files import Location
@@ -30,8 +36,10 @@ def column_names(file: Location, data: Data) -> Sequence[str]:
     return [*own, *(key for key in partitions_of(file) if folded(key) not in map(folded, own))]
 
 
-def read_chunks(file: Location, wanted: Sequence[str], data: Data) -> Iterator[Chunk]:
-    """An empty file has none."""
+def read_chunks(
+    file: Location, wanted: Sequence[str], data: Data, part: range | None = None
+) -> Iterator[Chunk]:
+    """An empty file has none. A `part` must be `aligned`, and its lines count from its start."""
     with naming(str(file)), contextlib.suppress(EmptyFile):
         if not file.size():
             return
@@ -41,9 +49,33 @@ def read_chunks(file: Location, wanted: Sequence[str], data: Data) -> Iterator[C
         outside = partitions.keys() - map(folded, own)
         constants = {name: partitions[folded(name)] for name in wanted if folded(name) in outside}
         inside = [name for name in wanted if name not in constants] or own[:1]
-        for chunk in reader.read(file, inside, data):
+        for chunk in reader.read(file, inside, data, part):
             added = {n: pa.repeat(pa.scalar(v, "string"), len(chunk)) for n, v in constants.items()}
             yield dataclasses.replace(chunk, columns=chunk.columns | added)
+
+
+def cuts_of(file: Location, data: Data, size: int) -> list[int]:
+    """The bounds of parts of about `size` bytes, or none if the file can only be read whole."""
+    with naming(str(file)):
+        if (kind := format_of(file, data)) == "parquet":
+            return _reader(file, data)[0].cuts(file, size)
+        if FORMATS[kind].is_text and can_seek_lines(file, data.encoding):
+            return [*range(0, total := file.size(), size), total]
+        return []
+
+
+def aligned(file: Location, part: range, wanted: Sequence[str], data: Data) -> range:
+    """Bytes of text move on to where rows start, so that neighbouring parts still meet."""
+    with naming(str(file)):
+        reader, data = _reader(file, data)
+        if data.format == "parquet":
+            return part
+        own = [name for name in wanted if folded(name) not in map(folded, partitions_of(file))]
+        is_row = reader.row_test(file, own, data) if data.format == "csv" else bool
+        if (start := first_line_start(file, part, is_row)) is None:
+            return range(0)
+        rest = range(part.stop, file.size())
+        return range(start, first_line_start(file, rest, is_row) or rest.stop)
 
 
 def is_empty_file(file: Location, data: Data) -> bool:

@@ -1,5 +1,6 @@
 """Which of a job's files are still to be trained, by the position that a snapshot keeps."""
 
+import enum
 import logging
 import zlib
 from collections.abc import Sequence
@@ -9,7 +10,15 @@ from monolith_base.errors import InputError
 from monolith_base.files import Location
 from monolith_ps.snapshot.position import FileGroup, FileRecord, Position
 
+_END_BYTES = 64 << 10
 _log = logging.getLogger("monolith")
+
+
+class Reading(enum.Enum):
+    """How much of a new file its checksum takes. Among several workers none may read every file,
+    and only the chief's position is saved."""
+
+    WHOLE, ENDS, NOTHING = range(3)
 
 
 class Remaining(NamedTuple):
@@ -18,12 +27,16 @@ class Remaining(NamedTuple):
 
 
 def remaining_files(
-    position: Position, files: Sequence[Location], order: dict[str, Any], epochs: int
+    position: Position,
+    files: Sequence[Location],
+    order: dict[str, Any],
+    epochs: int,
+    reading: Reading = Reading.WHOLE,
 ) -> list[Remaining]:
     """The unfinished groups among `files`, oldest first. New files become the position's last."""
     position.groups = [group for group in position.groups if group.stretches]
     present = {str(file): file for file in files}
-    if new := _new_records(position, present):
+    if new := _new_records(position, present, reading):
         position.groups.append(FileGroup(files=new, order=order))
     remaining = []
     for group in position.groups:
@@ -51,30 +64,42 @@ def _require_same_order(group: FileGroup, order: dict[str, Any]) -> None:
             )
 
 
-def _new_records(position: Position, present: dict[str, Location]) -> list[FileRecord]:
+def _new_records(
+    position: Position, present: dict[str, Location], reading: Reading
+) -> list[FileRecord]:
     known = {record.path: record for group in position.groups for record in group.files}
     gone = {record.content: record for path, record in known.items() if path not in present}
+    gone_kinds = {(record.size, record.ends_only) for record in gone.values()}
     new = []
     for path, file in present.items():
-        before = known.get(path)
-        if before and before.version == file.version():
+        before, version = known.get(path), file.version()
+        if before and before.version == version:
             continue
-        now = _record_of(file)
-        if before and before.content != now.content:
+        size = file.size()
+        if before and before.content != _content(file, size, before.ends_only):
             raise InputError(
                 f"{path} has changed since it was trained. Put new rows in a new file, or "
                 "start afresh with another --out"
             )
-        if same := before or gone.pop(now.content, None):  # Touched, or moved.
-            same.path, same.version = path, now.version
-        else:
-            new.append(now)
+        alike = (_content(file, size, ends) for ends in (False, True) if (size, ends) in gone_kinds)
+        if same := before or next((gone.pop(c) for c in alike if c in gone), None):
+            same.path, same.version = path, version  # It was touched, or moved.
+            continue
+        ends_only = reading != Reading.WHOLE and size > 2 * _END_BYTES
+        crc32 = 0 if reading == Reading.NOTHING else _content(file, size, ends_only)[1]
+        new.append(
+            FileRecord(path=path, size=size, crc32=crc32, version=version, ends_only=ends_only)
+        )
     return new
 
 
-def _record_of(file: Location) -> FileRecord:
-    version, size, crc32 = file.version(), 0, 0
+def _content(file: Location, size: int, ends_only: bool) -> tuple[int, int]:
+    """As `FileRecord.content`."""
+    crc32 = 0
     with file.open() as stream:
+        if ends_only:
+            crc32 = zlib.crc32(stream.read(_END_BYTES))
+            stream.seek(max(0, size - _END_BYTES))
         while block := stream.read(1 << 20):
-            size, crc32 = size + len(block), zlib.crc32(block, crc32)
-    return FileRecord(path=str(file), size=size, crc32=crc32, version=version)
+            crc32 = zlib.crc32(block, crc32)
+    return size, crc32

@@ -1,8 +1,10 @@
 """Batches in a temporary file, so that nothing is parsed twice."""
 
+import bisect
+import functools
 import itertools
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +26,8 @@ class Spool:
                 self._offsets.append(self._offsets[-1] + file.write(block.serialize()))
                 self._starts.append(self._starts[-1] + len(block))
             file.flush()
-            self._file = pa.OSFile(f"/dev/fd/{file.fileno()}")
+            self._file = pa.OSFile(path := f"/dev/fd/{file.fileno()}")
+            self._mapped = pa.memory_map(path)  # For a few rows of a block.
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -35,16 +38,40 @@ class Spool:
 
     def close(self) -> None:
         self._file.close()
+        self._mapped.close()
 
     def blocks(self, start: int = 0, stop: int | None = None) -> Iterator[pa.RecordBatch]:
         """The rows from number `start` up to `stop`."""
         stop = len(self) if stop is None else min(stop, len(self))
-        for number in itertools.count(int(np.searchsorted(self._starts, start, "right")) - 1):
+        for number in itertools.count(bisect.bisect_right(self._starts, start) - 1):
             if max(first := self._starts[number], start) >= stop:
                 return
-            begin, end = self._offsets[number : number + 2]
-            block = pa.ipc.read_record_batch(self._file.read_at(end - begin, begin), self.schema)
-            yield block[max(0, start - first) : stop - first]
+            yield self._block(self._file, number)[max(0, start - first) : stop - first]
 
     def batches(self, start: int = 0, stop: int | None = None) -> Iterator[Batch]:
         return map(Batch.from_arrow, self.blocks(start, stop))
+
+    def peek(self, start: int) -> pa.RecordBatch:
+        """The rest of one block. Only the columns that are used are read."""
+        number = bisect.bisect_right(self._starts, start) - 1
+        return self._block(self._mapped, number)[start - self._starts[number] :]
+
+    def take(self, numbers: np.ndarray) -> pa.RecordBatch:
+        return take_from_blocks(self._starts, functools.partial(self._block, self._mapped), numbers)
+
+    def _block(self, file: pa.NativeFile, number: int) -> pa.RecordBatch:
+        start, end = self._offsets[number : number + 2]
+        message = file.get_stream(start, end - start).read_buffer(end - start)
+        return pa.ipc.read_record_batch(message, self.schema)
+
+
+def take_from_blocks(
+    starts: Sequence[int], block: Callable[[int], pa.RecordBatch], numbers: np.ndarray
+) -> pa.RecordBatch:
+    """`starts` has the number of each block's first row, and then the end. `numbers` must rise."""
+    parts = []
+    while len(numbers):
+        number = bisect.bisect_right(starts, numbers[0]) - 1
+        own, numbers = np.split(numbers, [numbers.searchsorted(starts[number + 1])])
+        parts.append(block(number).take(own - starts[number]))
+    return parts[0] if len(parts) == 1 else pa.concat_batches(parts)

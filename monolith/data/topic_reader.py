@@ -1,7 +1,6 @@
 """Cuts a topic into ranges of offsets, each of which makes a known run of steps.
 
-Workers of a cluster each read the topic and propose the next range. The first proposal stands for
-all, so that they walk the same steps, as they do with files.
+In a cluster shard 0 keeps the ranges, so that a worker that restarts walks the same steps again.
 """
 
 import datetime
@@ -23,13 +22,14 @@ from monolith_streaming.topic import TIMEOUT_SECONDS, Offsets, Topic
 # Large enough to spread the cost of Python over many records.
 _RANGE_RECORDS = 8192
 _RANGE_BYTES = 8 << 20
-_POLL_SECONDS = 0.1
+POLL_SECONDS = 0.1
 _ENDS_SECONDS = 2
 _log = logging.getLogger("monolith")
 
 
 class OffsetRange(BaseModel):
     first_step: int
+    steps: int
     start: Offsets
     end: Offsets
     is_last: bool = False
@@ -73,12 +73,9 @@ class TopicReader:
     def ranges(
         self, step: int, assign: AssignOffsets
     ) -> Iterator[tuple[OffsetRange, Records] | None]:
-        """From `step` on. It gives None now and then while it waits."""
+        """From the one that has `step` on. It gives None now and then while it waits."""
         while True:
-            self._fetch(self._wanted - len(self._pending.values))
-            if not (chosen := assign(step, self._proposal(step))):
-                if len(self._pending.values) >= self._step_size:  # So `_fetch` has not waited.
-                    time.sleep(_POLL_SECONDS)
+            if not (chosen := self._next_range(step, assign)):
                 yield None
                 continue
             if any(self._position.get(p) != offset for p, offset in chosen.start.items()):
@@ -91,7 +88,25 @@ class TopicReader:
             yield chosen, records
             if chosen.is_last:
                 return
-            step = chosen.first_step + -(-len(records.values) // self._step_size)
+            step = chosen.first_step + chosen.steps
+
+    def steps_of(self, chosen: OffsetRange, records: Records) -> Iterator[tuple[int, Offsets]]:
+        """For each step of a range, how many of its records are then trained, and the offsets."""
+        offsets, count = chosen.start, len(records.values)
+        for begin, end in itertools.pairwise([*range(0, count, self._step_size), count]):
+            step = Records._make(column[begin:end] for column in records)
+            offsets = chosen.end if end == count else offsets | ends_of(step)
+            yield end, offsets
+
+    def _reads(self, partition: int) -> bool:
+        return True
+
+    def _next_range(self, step: int, assign: AssignOffsets) -> OffsetRange | None:
+        self._fetch(self._wanted - len(self._pending.values))
+        chosen = assign(step, self._proposal(step))
+        if not chosen and len(self._pending.values) >= self._step_size:
+            time.sleep(POLL_SECONDS)  # `_fetch` has not waited.
+        return chosen
 
     def _first_offsets(self) -> Offsets:
         start = self._stream.start
@@ -117,19 +132,19 @@ class TopicReader:
         return offsets
 
     def _seek(self, offsets: Offsets) -> None:
-        self._position, self._fetched = dict(offsets), dict(offsets)
+        self._position = dict(offsets)
+        self._fetched = {p: offset for p, offset in offsets.items() if self._reads(p)}
         self._pending, self._pending_bytes, self._waiting_since = _NO_RECORDS, 0, 0.0
-        self._topic.consumer.assign(self._topic.places(offsets))
+        self._topic.consumer.assign(self._topic.places(self._fetched))
 
     def _fetch(self, most: int) -> None:
-        if time.monotonic() - self._looked > _ENDS_SECONDS:
-            self._look_at_ends()
+        self._look_at_ends_if_due()
         if most <= 0:
             return
         consumer = self._topic.consumer
         messages = consumer.consume(most, 0)
         if not messages and len(self._pending.values) < self._step_size:
-            messages = [m] if (m := consumer.poll(_POLL_SECONDS)) is not None else []
+            messages = [m] if (m := consumer.poll(POLL_SECONDS)) is not None else []
         notices = [m for m in messages if m.error()] if any(map(Message.error, messages)) else []
         if records := [m for m in messages if not m.error()] if notices else messages:
             self._keep(records)
@@ -156,8 +171,10 @@ class TopicReader:
     def _proposal(self, step: int) -> OffsetRange | None:
         pending, count = self._pending, len(self._pending.values)
         if not self._stream.follow and self._has_fetched(self._last_ends):
-            end = dict(self._fetched)
-            return OffsetRange(first_step=step, start=self._position, end=end, is_last=True)
+            end, steps = dict(self._fetched), -(-count // self._step_size)
+            return OffsetRange(
+                first_step=step, steps=steps, start=self._position, end=end, is_last=True
+            )
         fitting = max(self._step_size, _RANGE_BYTES * count // max(self._pending_bytes, 1))
         size = min(count, fitting, self._wanted) // self._step_size * self._step_size
         if not size:
@@ -168,13 +185,14 @@ class TopicReader:
             size = count
         partitions, firsts = np.unique(pending.partitions[size:], return_index=True)
         cuts = dict(zip(partitions.tolist(), pending.offsets[size:][firsts].tolist(), strict=True))
-        return OffsetRange(first_step=step, start=self._position, end=self._fetched | cuts)
+        end, steps = self._fetched | cuts, -(-size // self._step_size)
+        return OffsetRange(first_step=step, steps=steps, start=self._position, end=end)
 
     def _has_fetched(self, ends: Offsets) -> bool:
-        return all(self._fetched.get(partition, 0) >= end for partition, end in ends.items())
+        return all(self._fetched.get(p, 0) >= end for p, end in ends.items() if self._reads(p))
 
     def _is_before(self, ends: Offsets) -> np.ndarray:
-        limits = np.zeros(max(self._fetched) + 1, int)
+        limits = np.zeros(max(self._position) + 1, int)
         limits[list(ends)] = list(ends.values())
         return self._pending.offsets < limits[self._pending.partitions]
 
@@ -187,16 +205,19 @@ class TopicReader:
             self._topic.consumer.assign(self._topic.places(self._fetched))
 
     def _take(self, ends: Offsets) -> Records:
-        """In an order that depends on the offsets alone, and spreads each partition evenly."""
         is_taken = self._is_before(ends)
         taken, self._pending = self._pending.take(is_taken), self._pending.take(~is_taken)
         self._pending_bytes = sum(map(len, self._pending.values))
         self._waiting_since = time.monotonic() if len(self._pending.values) else 0.0
         self._position = self._position | ends
-        order = np.argsort(taken.partitions, kind="stable")
-        sizes = np.unique(taken.partitions, return_counts=True)[1]
+        return taken.take(self._order(taken))
+
+    def _order(self, records: Records) -> np.ndarray:
+        """It depends on the offsets alone, and spreads each partition evenly."""
+        order = np.argsort(records.partitions, kind="stable")
+        sizes = np.unique(records.partitions, return_counts=True)[1]
         shares = np.concatenate([[], *(np.arange(size) / size for size in sizes)])
-        return taken.take(order[np.argsort(shares, kind="stable")])
+        return order[np.argsort(shares, kind="stable")]
 
     def _require_same_topic(self, timeout: float) -> None:
         if (topic_id := self._topic.topic_id(timeout)) != self.topic_id and self.topic_id:
@@ -207,6 +228,12 @@ class TopicReader:
             f"the topic {self._topic.name} was made anew, or this is another cluster: its id was "
             f"{before}. To train the new one from stream.start, set stream.topic_id to {now!r}"
         )
+
+    def _look_at_ends_if_due(self) -> bool:
+        if is_due := time.monotonic() - self._looked > _ENDS_SECONDS:
+            self._look_at_ends()
+            self._looked = time.monotonic()
+        return is_due
 
     def _look_at_ends(self) -> None:
         try:
@@ -220,25 +247,14 @@ class TopicReader:
             if self._is_away:
                 _log.info("Kafka answers again")
             self._is_away = False
-            if new := dict.fromkeys(self.ends.keys() - self._fetched.keys(), 0):
+            if new := dict.fromkeys(self.ends.keys() - self._position.keys(), 0):
                 _log.info("%s has %s partitions now", self._topic.name, len(self.ends))
-                self._topic.consumer.incremental_assign(self._topic.places(new))
-                self._position, self._fetched = self._position | new, self._fetched | new
-        self._looked = time.monotonic()
+                own = dict.fromkeys(filter(self._reads, new), 0)
+                self._topic.consumer.incremental_assign(self._topic.places(own))
+                self._position, self._fetched = self._position | new, self._fetched | own
 
 
 def ends_of(records: Records) -> Offsets:
     """One past each partition's last."""
     partitions, lasts = np.unique(records.partitions[::-1], return_index=True)
     return dict(zip(partitions.tolist(), (records.offsets[::-1][lasts] + 1).tolist(), strict=True))
-
-
-def steps_of(
-    chosen: OffsetRange, records: Records, step_size: int
-) -> Iterator[tuple[int, Offsets]]:
-    """For each step of a range, how many of its records are then trained, and the offsets."""
-    offsets, count = chosen.start, len(records.values)
-    for begin, end in itertools.pairwise([*range(0, count, step_size), count]):
-        step = Records._make(column[begin:end] for column in records)
-        offsets = chosen.end if end == count else offsets | ends_of(step)
-        yield end, offsets

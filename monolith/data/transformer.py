@@ -31,6 +31,7 @@ class Transformer:
         numbers = [label.column for label in self._labels] + ([data.weight] if data.weight else [])
         self.columns = sorted({*plan.columns, *numbers})
         self.number_columns = sorted({*plan.number_columns, *numbers})
+        self.id_columns = plan.id_columns
 
     def transform(self, source: str, chunk: Chunk, times: np.ndarray) -> Batch:
         """Of the good rows."""

@@ -1,6 +1,7 @@
 """A model with all its parameters and state. It learns a batch at a time, and can be saved."""
 
 import dataclasses
+import itertools
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -48,14 +49,16 @@ from monolith_serving.scoring.scorer import Scorer
 _EXAMPLES_AT_ONCE, _MAX_STEPS_AT_ONCE = 8192, 32
 # Examples times features. Wide steps gain more from the pipeline, which prepares one at a time.
 _MAX_CELLS_AT_ONCE = 2**19
+# Only within a call can a pull be made ahead.
+_STEPS_TO_PULL_AHEAD = 8
 
 
 OpenStore = Callable[[Schema, DenseVariables, int], Store]  # The last is the seed.
 
 
 class Learner:
-    """In a cluster every worker walks the same steps, and keeps the same clock and position, but
-    trains only its share of each step. So one step number says how far any of them has got."""
+    """In a cluster every worker walks the same steps and keeps the same position, but trains only
+    its share of each step. So one step number says how far any of them has got."""
 
     def __init__(
         self,
@@ -75,12 +78,14 @@ class Learner:
         self.state = RunState()
         self.group = options.group_in(schema)
         self.plan = Plan(schema)
+        self.empty_batch = Batch.empty(len(schema.sparse), sum(schema.dense_dims), len(tasks))
         pooling = Pooling(schema)
         self.tower = Tower(model, pooling, tasks, bool(options.calibrate), losses)
         warn_of_unused_optimizer_settings(optimizer)
         variables = self.tower.variables
         self.dense = DenseVariables(variables, optimizer, list(self.tower.estimators))
         self.store = open_store(schema, self.dense, options.seed)
+        self.batch_size = options.batch_size
         self.step_size = options.batch_size * self.store.workers
         xla = options.xla and self.tower.supports_xla
         self.step = TrainingStep(pooling, self.tower, self.store, options.batch_size, xla)
@@ -113,11 +118,12 @@ class Learner:
 
     @property
     def steps_at_once(self) -> int:
-        """How many steps one call may run. Expiry and a rollback's skips come between steps."""
-        if not self.store.is_local or self._ttls or self.state.skip:
+        """How many steps one call may run. A rollback's skips come between steps."""
+        if self.state.skip:
             return 1
         examples = min(_EXAMPLES_AT_ONCE, _MAX_CELLS_AT_ONCE // len(self.schema.features))
-        return int(np.clip(examples // self.step_size, 1, _MAX_STEPS_AT_ONCE))
+        fewest = _STEPS_TO_PULL_AHEAD if self.store.pulls_ahead else 1
+        return int(np.clip(examples // self.batch_size, fewest, _MAX_STEPS_AT_ONCE))
 
     def weights(self) -> dict[str, np.ndarray]:
         """The tower's, from between two steps. Any thread may ask."""
@@ -141,40 +147,42 @@ class Learner:
             )
         self.state.data = to_plain(dataclasses.replace(data, path=None))
 
-    def prepare(self, batch: Batch) -> PreparedBatch:
-        """From the up to `step_size` examples of one step, or from those of `steps_at_once`."""
-        self.step.start_from(batch[: self.step_size])
-        if self.store.workers == 1:
-            return self.step.prepare(batch)
-        return self.step.prepare(batch[self._share(len(batch))])._replace(times=batch.time)
-
     def learn(self, prepared: PreparedBatch) -> StepResult | None:
-        """Returns None if the step is skipped, or was done before."""
-        state = self.state
-        if not len(prepared.times) or (state.skip and state.step < state.skip.until_step):
-            self.jump_to(state.step + 1)
+        """Returns None if its steps are skipped, or were done before."""
+        state, first = self.state, self.state.step + 1
+        is_empty = not len(prepared.times) and not self.store.is_synchronous
+        if is_empty or (state.skip and state.step < state.skip.until_step):
+            self.jump_to(first)
             return None
-        times = self._advance_clock(prepared) if state.time_column else []
+        times, scans = self._advance_clock(prepared)
         state.step += prepared.steps
         state.examples += len(prepared.times)
-        if state.step < self.store.first_step:
-            self.store.skip_to(state.step)
+        if done := int(np.clip(self.store.first_step - first, 0, prepared.steps)):
+            self.store.skip_to(first + done - 1)
+        results = []
+        cuts = sorted({done, prepared.steps, *(step for step in scans if step > done)})
+        for start, stop in itertools.pairwise(cuts):
+            if start in scans:
+                self.store.expire(scans[start])
+            with self._stepping:
+                own = prepared.only(start, stop)
+                results.append(self.step.run(own, times[start:stop], first + start))
+        if not results:
             return None
-        with self._stepping:
-            learned = self.step.run(prepared, times, state.step - prepared.steps + 1)
+        learned = StepResult.concat(results)
         if not np.isfinite(learned.logits).all():
             raise Diverged.by_step(state.step)
         telemetry.STEP.set(state.step)
-        telemetry.EXAMPLES.inc(len(prepared.batch))
+        telemetry.EXAMPLES.inc(len(learned.batch))
         return learned
 
     def without_outliers(self, prepared: PreparedBatch) -> tuple[PreparedBatch, np.ndarray]:
-        """And their places among the step's examples."""
+        """And their places in its batch."""
         batch = prepared.batch
         if len(outliers := find_outliers(batch, self.scorer, self.tasks)):
             rest = batch.take(np.delete(np.arange(len(batch)), outliers))
             prepared = self.step.prepare(rest)._replace(times=prepared.times)
-        return prepared, outliers + self._share(len(prepared.times)).start
+        return prepared, outliers
 
     def jump_to(self, step: int) -> None:
         """Passes over the steps up to this one."""
@@ -213,15 +221,13 @@ class Learner:
         self._evicting_by_time = plan.evicting_by_time()
         return result
 
-    def _advance_clock(self, prepared: PreparedBatch) -> list[int]:
-        """Returns the time of each step."""
+    def _advance_clock(self, prepared: PreparedBatch) -> tuple[list[int], dict[int, int]]:
+        """The time of each step, if there are times. And before which rows expire, by what time."""
         clock, ttl = self.state.clock, min(self._ttls.values(), default=0)
-        times = [clock.advance(step, ttl) for step in np.split(prepared.times, prepared.steps)]
-        if ttl and clock.take_scan(ttl):
-            self.store.expire(clock.now)
-        return times
-
-    def _share(self, size: int) -> slice:
-        """The examples of a step that this worker trains."""
-        worker, workers = self.store.worker, self.store.workers
-        return slice(size * worker // workers, size * (worker + 1) // workers)
+        times, scans = [], {}
+        if self.state.time_column and len(prepared.times):
+            for step, own in enumerate(prepared.times.reshape(prepared.steps, -1)):
+                times.append(clock.advance(own, ttl))
+                if ttl and clock.take_scan(ttl):
+                    scans[step] = clock.now
+        return times, scans

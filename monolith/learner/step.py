@@ -1,7 +1,6 @@
 """The one training step: pull rows, pool, run the tower, push gradients."""
 
 import contextlib
-import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from monolith.tower.tower import Tower
 from monolith_features.batch import Batch
 from monolith_features.pooling import LOOKUP_SPEC, Lookup, Pooling
 from monolith_ops.tf.arrays import as_tensor
-from monolith_ps.client.store import Store
+from monolith_ps.client.store import Lookahead, Store
 from monolith_ps.protocol.id_lists import IdList
 
 PHASES = ("pull", "pool", "tower", "unpool", "push")
@@ -26,18 +25,33 @@ class PreparedBatch(NamedTuple):
     """
 
     batch: Batch
-    times: np.ndarray  # Of all the step's examples, other workers' too.
+    times: np.ndarray  # Of all the examples that this worker knows the steps to have.
     steps: int = 1
     lookup: Lookup | None = None
-    request: Any = None  # What the store makes of the lookup.
     dense: tf.Tensor = None
     targets: Targets | None = None
 
+    def only(self, start: int, stop: int) -> "PreparedBatch":
+        """Those of its steps."""
+        if stop - start == self.steps:
+            return self
+        size = len(self.batch) // self.steps
+        times = self.times.reshape(self.steps, -1)[start:stop].ravel()
+        return PreparedBatch(self.batch[start * size : stop * size], times, stop - start)
+
 
 class StepResult(NamedTuple):
+    batch: Batch
     logits: np.ndarray  # From before the update.
     seconds: np.ndarray  # Of each of the PHASES.
     distinct_ids: int
+
+    @staticmethod
+    def concat(results: Sequence["StepResult"]) -> "StepResult":
+        batches, logits, seconds, distinct = zip(*results, strict=True)
+        return StepResult(
+            Batch.concat(batches), np.concatenate(logits), np.sum(seconds, axis=0), sum(distinct)
+        )
 
 
 class TrainingStep:
@@ -49,17 +63,20 @@ class TrainingStep:
         self._tower = tower
         self._store = store
         self._batch_size = batch_size
-        self._first_logits: tf.Tensor = None
+        self.has_start = False
+        self._first_logits = tf.zeros([len(tower.tasks)])
         self._is_repeat = tf.Variable(False)
         self.tower_gradients = tf.function(
             self._tower_gradients, jit_compile=xla, autograph=tower.needs_autograph
         )
         self._graph: Any = None
+        self._loop: Any = None
 
     def start_from(self, batch: Batch) -> None:
         """An untrained calibrator begins at the base rates of the first batch that this gets."""
-        if self._first_logits is None and len(batch):
+        if not self.has_start and len(batch):
             self._first_logits = tf.constant(self._tower.objective.best_constants(batch))
+            self.has_start = True
 
     @contextlib.contextmanager
     def in_epoch(self, epoch: int) -> Iterator[None]:
@@ -83,7 +100,6 @@ class TrainingStep:
             batch,
             batch.time,
             lookup=lookup,
-            request=self._route(lookup),
             dense=tf.constant(full.dense),
             targets=Targets._make(map(tf.constant, Targets.of(full))),
         )
@@ -94,34 +110,31 @@ class TrainingStep:
         columns = [np.full_like(steps, len(batch) // prepared.steps), steps]
         moments = np.column_stack([*columns, times] if times else columns)
         if prepared.lookup is None:
-            logits, stamps, distinct = self._run_several(batch, moments)
+            logits, stamps, distinct = self._store.run(lambda: self._run_several(batch, moments))
         else:
-            logits, stamps = self._run_one(prepared, tf.constant(moments[0]))
+            logits, stamps = self._store.run(lambda: self._run_one(prepared, moments[0]))
             distinct = prepared.lookup.ids.shape[0]
         self.is_compiled = True
-        return StepResult(logits.numpy()[: len(batch)], np.diff(stamps.numpy()), int(distinct))
+        return StepResult(
+            batch, logits.numpy()[: len(batch)], np.diff(stamps.numpy()), int(distinct)
+        )
 
     def op_calls(self) -> int | None:
         """Calls of Monolith's own ops in a step that has run as one graph."""
-        if self._graph is None:
+        if self._graph is None or not self._store.is_local:
             return None
         return sum(op.type.startswith("Monolith") for op in self._graph.graph.get_operations())
 
     def _dedup(self, batch: Batch) -> Lookup:
         return self._pooling.dedup(batch.ids, batch.id_weights, batch.lengths)
 
-    def _route(self, lookup: Lookup) -> Any:
-        return self._store.route(IdList(lookup.ids, lookup.splits, lookup.counts))
-
-    def _run_one(self, prepared: PreparedBatch, moment: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def _run_one(self, prepared: PreparedBatch, moment: np.ndarray) -> tuple[tf.Tensor, tf.Tensor]:
         inputs = prepared.dense, prepared.targets, self._first_logits
-        if self._store.is_local and self._graph is None:
-            request = IdList(LOOKUP_SPEC.ids, LOOKUP_SPEC.splits, LOOKUP_SPEC.counts)
+        if self._graph is None:
             self._graph = tf.function(self._step, autograph=False).get_concrete_function(
-                LOOKUP_SPEC, request, *inputs, tf.TensorSpec([None], tf.int64)
+                LOOKUP_SPEC, *inputs, tf.TensorSpec([None], tf.int64), None
             )
-        run: Any = self._graph or self._step
-        return run(prepared.lookup, prepared.request, *inputs, moment)
+        return self._graph(prepared.lookup, *inputs, tf.constant(moment), None)
 
     def _run_several(self, batch: Batch, moments: np.ndarray) -> tuple:
         def by_step(array: np.ndarray) -> np.ndarray:
@@ -130,14 +143,15 @@ class TrainingStep:
         lengths = by_step(batch.lengths)
         bounds = np.concatenate([[0], np.cumsum(lengths.sum(axis=(1, 2)))])
         arrays = lengths, by_step(batch.dense), Targets._make(map(by_step, Targets.of(batch)))
-        given = batch.ids, batch.id_weights, bounds, *arrays, moments
+        given = batch.ids, batch.id_weights, bounds, *arrays, moments[:, :2], moments[:, 2:].ravel()
+        inputs = tf.nest.map_structure(as_tensor, given)
         # The ops of a step follow one another, so handing them between threads only costs.
         with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
-            return self._loop(*tf.nest.map_structure(as_tensor, given), self._first_logits)
-
-    @functools.cached_property
-    def _loop(self) -> Any:
-        return tf.function(self._steps, autograph=False, reduce_retracing=True)
+            if self._loop is None:  # For any number of steps.
+                specs = tf.nest.map_structure(_with_any_length, inputs)
+                loop = tf.function(self._steps, autograph=False)
+                self._loop = loop.get_concrete_function(*specs, self._first_logits)
+            return self._loop(*inputs, self._first_logits)
 
     def _steps(
         self,
@@ -148,31 +162,42 @@ class TrainingStep:
         dense: tf.Tensor,
         targets: Targets,
         moments: tf.Tensor,
+        times: tf.Tensor,
         first_logits: tf.Tensor,
     ) -> tuple:
-        def step(n: tf.Tensor, logits: tf.TensorArray, sums: tf.Tensor, distinct: Any) -> tuple:
-            own = slice(bounds[n], bounds[n + 1])
-            lookup = self._pooling.dedup(ids[own], id_weights[own], lengths[n])
-            rest = dense[n], Targets._make(part[n] for part in targets), first_logits, moments[n]
-            scored, stamps = self._step(lookup, self._route(lookup), *rest)
-            sums += stamps - stamps[0]
-            return n + 1, logits.write(n, scored), sums, distinct + tf.size(lookup.ids)
-
         count = tf.shape(moments)[0]
-        start = 0, tf.TensorArray(tf.float32, count), tf.zeros(len(PHASES) + 1, tf.float64), 0
-        _, logits, sums, distinct = tf.while_loop(
-            lambda n, *_: n < count, step, start, parallel_iterations=1
+
+        def lookup_of(n: tf.Tensor) -> Lookup:
+            """Past the last step it is empty."""
+            own = slice(bounds[n], bounds[tf.minimum(n + 1, count)])
+            own_lengths = tf.reshape(lengths[n : n + 1], [-1, lengths.shape[2]])
+            return self._pooling.dedup(ids[own], id_weights[own], own_lengths)
+
+        def step(
+            n: tf.Tensor, lookup: Lookup, logits: tf.TensorArray, sums: Any, distinct: Any
+        ) -> tuple:
+            upcoming = lookup_of(n + 1)
+            ahead = Lookahead(_ids_of(upcoming), times[n + 1 : n + 2])
+            moment = tf.concat([moments[n], times[n : n + 1]], axis=0)
+            rest = dense[n], Targets._make(part[n] for part in targets), first_logits, moment
+            scored, stamps = self._step(lookup, *rest, ahead)
+            sums += stamps - stamps[0]
+            return n + 1, upcoming, logits.write(n, scored), sums, distinct + tf.size(lookup.ids)
+
+        totals = tf.TensorArray(tf.float32, count), tf.zeros(len(PHASES) + 1, tf.float64), 0
+        _, _, logits, sums, distinct = tf.while_loop(
+            lambda n, *_: n < count, step, (0, lookup_of(0), *totals), parallel_iterations=1
         )
         return logits.concat(), sums, distinct
 
     def _step(
         self,
         lookup: Lookup,
-        request: Any,
         dense: tf.Tensor,
         targets: Targets,
         first_logits: tf.Tensor,
         moment: tf.Tensor,
+        ahead: Lookahead | None,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         examples, step, time = tf.split(moment, [1, 1, -1])
         stamps = [tf.timestamp()]
@@ -186,14 +211,14 @@ class TrainingStep:
                 stamps.append(tf.timestamp())
             return result
 
-        rows = timed(self._store.pull, request, time, step)
+        rows = timed(self._store.pull, _ids_of(lookup), time, step, ahead)
         pooled = timed(self._pooling.forward, rows, lookup)
         pooled = tf.ensure_shape(pooled, [self._batch_size, None])
         logits, pooled_gradients, dense_gradients = timed(
             self.tower_gradients, pooled, dense, targets, first_logits, examples
         )
         row_gradients = timed(self._pooling.backward, pooled_gradients, lookup)
-        timed(self._store.push, request, row_gradients, dense_gradients, examples)
+        timed(self._store.push, _ids_of(lookup), row_gradients, dense_gradients, examples)
         return logits, tf.stack(stamps)
 
     def _tower_gradients(
@@ -223,3 +248,11 @@ class TrainingStep:
             slopes = tf.where(self._is_repeat, 0.0, slopes)
             means.append(tower.calibrator.statistics(terms, correction, slopes, curvatures) / count)
         return tower.objective.in_label_units(logits), for_pooled, means
+
+
+def _ids_of(lookup: Lookup) -> IdList:
+    return IdList(lookup.ids, lookup.splits, lookup.counts)
+
+
+def _with_any_length(tensor: tf.Tensor) -> tf.TensorSpec:
+    return tf.TensorSpec([None, *tensor.shape[1:]], tensor.dtype)

@@ -61,7 +61,7 @@ class Calibrator:
     def statistics(
         self, terms: tf.Tensor, correction: tf.Tensor, slopes: tf.Tensor, curvatures: tf.Tensor
     ) -> tf.Tensor:
-        """For `update_newton`, as a sum over examples. The last two are the loss's derivatives."""
+        """For `newton`, as a sum over examples. The last two are the loss's derivatives."""
         weighted = terms * tf.transpose(curvatures)[:, :, None]
         pulls = tf.transpose(curvatures * correction - slopes)[:, :, None]
         sums = tf.matmul(terms, tf.concat([weighted, pulls], axis=2), transpose_a=True)

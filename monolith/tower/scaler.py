@@ -35,7 +35,7 @@ class Scaler:
         return standard[:, : self._width], tf.gather(standard, self._by_kind, axis=1)
 
     def statistics(self, dense: tf.Tensor, shares: tf.Tensor) -> tf.Tensor:
-        """For `update_moments`. `shares` is [examples, 1], and sums to 1."""
+        """For the estimator `moments`. `shares` is [examples, 1], and sums to 1."""
         mean, variance, _ = tf.unstack(tf.convert_to_tensor(self.state))
         limit = tf.where(variance > 0, _MAX_COUNTED * tf.sqrt(variance), np.inf)
         gaps = tf.clip_by_value(self._columns(dense) - mean, -limit, limit)

@@ -17,7 +17,7 @@ from monolith.tower.scaler import Scaler
 from monolith_base.errors import InputError
 from monolith_features.label import Label
 from monolith_features.pooling import Pooling
-from monolith_ps.shard import estimators
+from monolith_ops import estimators
 from monolith_serving.scoring.tower_graph import TowerGraph, export_tower, load_tower
 
 
@@ -53,7 +53,7 @@ class Tower:
         self.needs_autograph = bool(losses) or type(model).__module__.split(".")[0] != "monolith"
         self._pooling = pooling
         self._exported = b""
-        self._tasks, dims = list(tasks), pooling.dense_dims
+        self.tasks, dims = list(tasks), pooling.dense_dims
         dense_count = sum(dims)
         self._input_specs = [tf.TensorSpec([None, n]) for n in (pooling.width, dense_count)]
         by_part = calibrate and isinstance(model, BuiltIn)
@@ -170,13 +170,11 @@ class Tower:
         return [layer for layer in self.model._flatten_layers() if isinstance(layer, kinds)]
 
     def _as_matrix(self, output: Any) -> tf.Tensor:
-        if isinstance(output, Mapping) and output.keys() == set(self._tasks):
-            output = tf.concat([tf.reshape(output[task], [-1, 1]) for task in self._tasks], axis=1)
+        if isinstance(output, Mapping) and output.keys() == set(self.tasks):
+            output = tf.concat([tf.reshape(output[task], [-1, 1]) for task in self.tasks], axis=1)
         if tf.is_tensor(output) and output.shape.rank == 1:
             output = output[:, None]
-        if not tf.is_tensor(output) or not output.shape.is_compatible_with(
-            [None, len(self._tasks)]
-        ):
+        if not tf.is_tensor(output) or not output.shape.is_compatible_with([None, len(self.tasks)]):
             given = output.shape if tf.is_tensor(output) else type(output).__name__
-            raise InputError(f"the tower must give a logit for each of {self._tasks}, got {given}")
+            raise InputError(f"the tower must give a logit for each of {self.tasks}, got {given}")
         return tf.cast(output, tf.float32)

@@ -1,9 +1,11 @@
 """What a trainer must settle with the others that train the same model, if there are any."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
+from monolith.data.examples import ExampleReader
+from monolith.data.ordering import Examples, OrderedExamples
 from monolith.data.source import Data
 from monolith.data.topic_reader import OffsetRange
 from monolith.quality.metrics import Metrics
@@ -28,6 +30,21 @@ class Coordinator(Protocol):
         self, data: Data, files: list[Location], rollbacks: int
     ) -> contextlib.AbstractContextManager[list[Location]]:
         """Around one `fit`. Gives those of the `files` that all have agreed to train."""
+
+    def open_examples(
+        self,
+        reader: ExampleReader,
+        must_count: bool,
+        call_size: int,
+        on_read: Callable[[int], None],
+    ) -> contextlib.AbstractContextManager[Examples]:
+        """Of some of those files. One call of the step may take `call_size` examples."""
+
+    def after_files(self, directory: Location | None, step: int) -> None:
+        """They are all trained by this step."""
+
+    def share_counts(self, examples: int, bad: int) -> tuple[int, int]:
+        """Of a topic's records. The chief gets the sums of what others have newly said."""
 
     def assign_offsets(self, step: int, proposal: OffsetRange | None) -> OffsetRange | None:
         """The records of a topic that all take next, from `step` on, once that is settled."""
@@ -60,6 +77,21 @@ class Alone:
         self, data: Data, files: list[Location], rollbacks: int
     ) -> contextlib.AbstractContextManager[list[Location]]:
         return contextlib.nullcontext(files)
+
+    def open_examples(
+        self,
+        reader: ExampleReader,
+        must_count: bool,
+        call_size: int,
+        on_read: Callable[[int], None],
+    ) -> contextlib.AbstractContextManager[Examples]:
+        return OrderedExamples(reader, must_count, on_read)
+
+    def after_files(self, directory: Location | None, step: int) -> None:
+        pass
+
+    def share_counts(self, examples: int, bad: int) -> tuple[int, int]:
+        return 0, 0
 
     def assign_offsets(self, step: int, proposal: OffsetRange | None) -> OffsetRange | None:
         return proposal

@@ -3,9 +3,10 @@
 import contextlib
 import logging
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from monolith.data.examples import ExampleReader
-from monolith.data.ordering import OrderedExamples, shuffled, window
+from monolith.data.ordering import Examples, shuffled, window
 from monolith.data.source import Data
 from monolith.learner.outliers import OUTLIER_CAUSE
 from monolith.quality.metrics import Metrics
@@ -13,14 +14,15 @@ from monolith.training.file_source import FileSource
 from monolith.training.loop import TrainingLoop
 from monolith.training.skipping import EpochFilter, note_exclusions
 from monolith_base.files import Location
-from monolith_features.batch import Batch
+from monolith_features.batch import Batch, rebatch
 from monolith_ps.snapshot.position import Stretch
+from monolith_serving.scoring.scorer import SCORING_BATCH
 
 _log = logging.getLogger("monolith")
 
 
 class FileStage:
-    def __init__(self, loop: TrainingLoop, examples: OrderedExamples, are_dumps: bool):
+    def __init__(self, loop: TrainingLoop, examples: Examples, are_dumps: bool):
         self.examples = examples
         self.outliers = 0
         self._loop = loop
@@ -39,19 +41,27 @@ class FileStage:
             note_exclusions(stretch, learner.state, learner.step_size)
             skips, batches = EpochFilter(stretch, size, loop.options), self._rest_of_epoch(stretch)
             with learner.step.in_epoch(stretch.epoch):
-                self._run(FileSource(loop, batches, self._are_dumps, stretch, skips), metrics)
+                self._run(
+                    FileSource(loop, batches, self.examples.load, self._are_dumps, stretch, skips),
+                    metrics,
+                )
             with loop.interrupts.held():
                 stretch.epoch, stretch.trained = stretch.epoch + 1, 0
 
     def train_once(self, start: int, stop: int) -> None:
         """These examples in their order, with no metrics and no position."""
-        self._run(FileSource(self._loop, self.examples.between(start, stop), self._are_dumps))
+        rows = self.examples.between(start, stop)
+        self._run(FileSource(self._loop, rows, self.examples.load, self._are_dumps))
+
+    def batches(self, start: int, stop: int | None = None) -> Iterator[Batch]:
+        """All of these examples, whichever worker would train them."""
+        return map(self.examples.load, rebatch(self.examples.between(start, stop), SCORING_BATCH))
 
     def _run(self, source: FileSource, metrics: Metrics | None = None) -> None:
         self._loop.run(source, metrics)
         self.outliers += source.outliers
 
-    def _rest_of_epoch(self, stretch: Stretch) -> Iterator[Batch]:
+    def _rest_of_epoch(self, stretch: Stretch) -> Iterator[Any]:
         options = self._loop.options
         if not (buffer := options.shuffle):
             return self.examples.between(stretch.start + stretch.trained, stretch.stop)
@@ -67,10 +77,13 @@ def open_files(
     """At the end it tells of the rows that were left out, and adds them to the loop's count."""
     reader = ExampleReader(data, files, loop.learner.plan, loop.learner.tasks, loop.pipeline)
     loop.reporter.begin("reading")
-    with OrderedExamples(reader, must_count, loop.reporter.update) as examples:
+    call_size = loop.learner.step_size * loop.learner.steps_at_once
+    with loop.coordinator.open_examples(
+        reader, must_count, call_size, loop.reporter.update
+    ) as examples:
         stage = FileStage(loop, examples, reader.trains_dumps)
         yield stage
-    count = reader.count
+    count = examples.count
     loop.bad_rows += count.bad + stage.outliers
     if count.bad:
         _log.warning("skipped %s bad rows. The first is %s", f"{count.bad:,}", count.first_bad)

@@ -4,7 +4,7 @@ import logging
 import time
 
 from monolith.data import dumps
-from monolith.data.remaining_files import Remaining, remaining_files
+from monolith.data.remaining_files import Reading, Remaining, remaining_files
 from monolith.data.source import Data
 from monolith.data.stream import Stream
 from monolith.inference.evaluation import score_into
@@ -41,6 +41,7 @@ class Fitting:
         self._require_no_gaps([file for group in remaining for file in group.files])
         for number, (group, group_files) in enumerate(remaining, start=1):
             self._train_files(group, group_files, is_last=number == len(remaining))
+        self._loop.coordinator.after_files(self._directory, self._learner.state.step)
         if self._stream:
             self._train_topic(self._stream)
 
@@ -78,7 +79,10 @@ class Fitting:
             "train.seed": options.seed if options.shuffle else None,
         }
         files = dumps.without_streamed(files, position)
-        return remaining_files(position, files, order, options.epochs)
+        reading = Reading.WHOLE
+        if self._learner.store.workers > 1:
+            reading = Reading.ENDS if self._loop.coordinator.is_chief else Reading.NOTHING
+        return remaining_files(position, files, order, options.epochs, reading)
 
     def _require_no_gaps(self, files: list[Location]) -> None:
         """With no stream to go on to, the choice of dumps is the user's."""
@@ -110,7 +114,7 @@ class Fitting:
                 loop.reporter.begin("scoring the holdout")
                 self._metrics = Metrics(learner.tasks, learner.group)
                 self._held_out = size - group.covered
-                score_into([self._metrics], learner.scorer, stage.examples.between(group.covered))
+                score_into([self._metrics], learner.scorer, stage.batches(group.covered))
                 loop.reporter.summarize("holdout", self._metrics)
 
     def _train_topic(self, stream: Stream) -> None:
@@ -125,6 +129,7 @@ class Fitting:
         loop.bad_rows += source.count.bad
         loop.reporter.show_recent(loop.recent, only_if_due=False)
         self._end_stage()
+        source.share_counts()
         loop.saver.save()
 
     def _end_stage(self) -> None:

@@ -91,7 +91,7 @@ class TrainingLoop(contextlib.ExitStack):
         """`metrics` get each batch as it was scored just before it was trained."""
         passed = 0
         for step in source:
-            if step is None or self._learn(step, metrics):
+            if step is None or self._learn(step, metrics) or not step.size:
                 self._between_steps()
             passed += step.size if step else 0
             if metrics:
@@ -107,7 +107,7 @@ class TrainingLoop(contextlib.ExitStack):
 
     def _learn(self, step: Step, metrics: Metrics | None) -> bool:
         """Returns False if the step is passed over."""
-        learner, batch = self.learner, step.prepared.batch
+        learner = self.learner
         self._count_skipped(step.skipped)
         if self._sync_guard:
             self._sync_guard.require_current()
@@ -115,15 +115,17 @@ class TrainingLoop(contextlib.ExitStack):
         started, will_compile = time.perf_counter(), not learner.step.is_compiled
         with self.interrupts.held():  # No signal may part a step from its position.
             learned = learner.learn(step.prepared)
+            added = learner.state.examples - before
             step.note_position()
             if learned and self.recorder and metrics is self.first_epoch:
-                self.recorder.add(batch, learned.logits)
-        self.examples += learner.state.examples - before - step.outliers
+                self.recorder.add(learned.batch, learned.logits)
+        self.examples += added - step.outliers
         if not learned:
             return False
         self.profiler.add(
             step.prepared, learned, time.perf_counter() - started if will_compile else 0
         )
+        batch = learned.batch
         self.features_seen.add(batch)
         if self._sync_guard:
             self._sync_guard.check_quality(batch, learned.logits)

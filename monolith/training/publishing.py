@@ -40,7 +40,8 @@ def publishing(learner: Learner, options: SyncOptions, watch: ControlWatch) -> I
         sender.cursor_of_snapshot = store.cursors.of
         watch.now.set_trainers(Trainers(addresses=[address]))
         try:
-            with Publisher(sender, learner.weights, options, watch, learner.state.rollbacks):
+            rollbacks = learner.state.rollbacks
+            with Publisher(sender, lambda _: learner.weights(), options, watch, rollbacks):
                 yield
         finally:
             store.cursors = None

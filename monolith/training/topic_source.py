@@ -10,9 +10,10 @@ import numpy as np
 
 from monolith.data.joined import JoinedParser, event_times
 from monolith.data.row_count import RowCount
+from monolith.data.shared_topic import SharedTopicReader
 from monolith.data.source import Data
 from monolith.data.stream import Stream
-from monolith.data.topic_reader import OffsetRange, Records, TopicReader, steps_of
+from monolith.data.topic_reader import OffsetRange, Records, TopicReader
 from monolith.data.transformer import Transformer
 from monolith.learner.outliers import OUTLIER_CAUSE
 from monolith.learner.step import PreparedBatch
@@ -47,7 +48,7 @@ class _TopicBatch:
 class TopicSource:
     """It ends when it is interrupted, or without `follow` at the topic's end.
 
-    Every worker of a cluster reads all records, and the chief keeps the unreadable ones.
+    Of several workers each reads its own partitions.
     """
 
     def __init__(
@@ -65,7 +66,13 @@ class TopicSource:
         known = learner.state.position.topics.get(stream.topic)
         # Until one good example proves the job, bad ones may be its own fault.
         self._is_proven = bool(known and learner.state.examples)
-        self._reader = reader = TopicReader(topic, stream, known, learner.step_size)
+        given, store = (topic, stream, known, learner.batch_size), learner.store
+        self._reader = reader = (
+            SharedTopicReader(*given, store.worker, store.workers)
+            if store.workers > 1
+            else TopicReader(*given)
+        )
+        self._first_step = learner.state.step + 1
         self._position = TopicPosition(
             offsets=reader.start, is_online=True, topic_id=reader.topic_id
         )
@@ -74,7 +81,7 @@ class TopicSource:
 
     def __iter__(self) -> Iterator[Step | None]:
         pipeline, state, count = self._loop.pipeline, self._learner.state, self.count
-        ranges = self._reader.ranges(state.step + 1, self._loop.coordinator.assign_offsets)
+        ranges = self._reader.ranges(self._first_step, self._loop.coordinator.assign_offsets)
         parts = pipeline.map("transform", self._transform, pipeline.stage("read", ranges))
         batches = itertools.chain.from_iterable(parts)
         for ready in pipeline.map("dedup", self._prepare, batches):
@@ -84,24 +91,20 @@ class TopicSource:
             raise InputError(f"all {count.bad:,} examples are bad. The first is {count.first_bad}")
         state.is_fitted = True
 
+    def share_counts(self, examples: int = 0, bad: int = 0) -> None:
+        """Gives the chief this worker's new ones. The chief adds the others' to its own."""
+        examples, bad = self._loop.coordinator.share_counts(examples, bad)
+        self._learner.state.examples += examples
+        self._loop.examples += examples
+        self._loop.bad_rows += bad
+
     def _transform(self, item: tuple[OffsetRange, Records] | None) -> Sequence[_TopicBatch | None]:
-        if not item or not len(item[1].values):
+        if not item:
             return [None]
-        (chosen, records), topic = item, self._stream.topic
-        chunk = self._parser.parse(records.values, np.arange(len(records.values)))
-        times = event_times(chunk)
-        batch, good = self._transformer.transform(topic, chunk, times), chunk.good_rows()
-        is_skipped = skipped_records(self._learner.state.skip or Skip(), topic, records, times)
-        if is_skipped.any():
-            batch, good = batch.take(np.flatnonzero(~is_skipped[good])), good[~is_skipped[good]]
-        causes = {row: cause for row, cause in chunk.bad.items() if not is_skipped[row]}
-        if causes and self._loop.coordinator.is_chief:
-            self._bad_records.keep(records, causes)
-        self._warn_of_unseen_columns(len(good))
+        chosen, records = item
+        batch, good, causes, is_skipped = self._parse(records)
         steps, bad, start = [], np.array(sorted(causes), int), 0
-        for number, (stop, offsets) in enumerate(
-            steps_of(chosen, records, self._learner.step_size)
-        ):
+        for number, (stop, offsets) in enumerate(self._reader.steps_of(chosen, records)):
             own = slice(*np.searchsorted(good, [start, stop]))
             own_bad = bad[slice(*np.searchsorted(bad, [start, stop]))]
             step = _TopicBatch(
@@ -115,10 +118,30 @@ class TopicSource:
             )
             steps.append(step)
             start = stop
-        return steps
+        # A snapshot may have been taken within the range.
+        return [step for step in steps if step.step >= self._first_step] or [None]
+
+    def _parse(self, records: Records) -> tuple[Batch, np.ndarray, dict[int, str], np.ndarray]:
+        """The examples, their places among the records, why some are bad, and the skipped."""
+        if not len(records.values):
+            return self._learner.empty_batch, np.empty(0, int), {}, np.empty(0, bool)
+        topic = self._stream.topic
+        chunk = self._parser.parse(records.values, np.arange(len(records.values)))
+        times = event_times(chunk)
+        batch, good = self._transformer.transform(topic, chunk, times), chunk.good_rows()
+        is_skipped = skipped_records(self._learner.state.skip or Skip(), topic, records, times)
+        if is_skipped.any():
+            batch, good = batch.take(np.flatnonzero(~is_skipped[good])), good[~is_skipped[good]]
+        if causes := {row: cause for row, cause in chunk.bad.items() if not is_skipped[row]}:
+            self._bad_records.keep(records, causes)
+        self._warn_of_unseen_columns(len(good))
+        return batch, good, causes, is_skipped
 
     def _prepare(self, part: _TopicBatch | None) -> tuple[_TopicBatch, PreparedBatch] | None:
-        return (part, self._learner.prepare(part.batch)) if part else None
+        if not part:
+            return None
+        self._learner.step.start_from(part.batch)
+        return part, self._learner.step.prepare(part.batch)
 
     def _step_of(self, part: _TopicBatch, prepared: PreparedBatch) -> Step:
         prepared, outliers = self._learner.without_outliers(prepared)
@@ -128,6 +151,8 @@ class TopicSource:
 
         def note_position() -> None:
             self._position.offsets = self._position.offsets | passed
+            if part.step >= self._learner.store.first_step:
+                self.share_counts(len(prepared.batch), part.bad + len(outliers))
 
         self._learner.jump_to(part.step - 1)  # A range may begin later than the last one ended.
         return Step(prepared, len(part.batch), note_position, part.skipped, len(outliers))

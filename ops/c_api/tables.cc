@@ -1,10 +1,9 @@
 // Tables, for monolith_ops/table_set.py.
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/require.h"
-#include "base/thread_pool.h"
 #include "c_api/failure.h"
+#include "c_api/shared_workers.h"
 #include "table/registry.h"
 #include "table/table_batch.h"
 #include "table/table_transfer.h"
@@ -37,20 +36,6 @@ struct PlainConfig {
 };
 
 namespace {
-
-// The variable that caps TensorFlow's pool caps this one too.
-int Threads() {
-  const char* given = std::getenv("TF_NUM_INTRAOP_THREADS");
-  const int threads = given ? std::atoi(given) : 0;
-  return threads > 0 ? threads : std::max(1u, std::thread::hardware_concurrency());
-}
-
-const Workers& SharedWorkers() {
-  // Never destroyed, since a call may be under way while the process exits.
-  static auto& pool = *new ThreadPool(Threads());
-  static auto& workers = *new Workers(pool.workers());
-  return workers;
-}
 
 void RequireRoom(Span<float> rows, const TableBatch& batch) {
   Require(rows.size() == batch.floats(), "the rows take ", batch.floats(), " values");

@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib.util
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -35,8 +36,23 @@ def vector(values: Any, dtype: type) -> np.ndarray:
     return array.astype(dtype, casting="same_kind" if array.size else "unsafe", copy=False)
 
 
+def span(value: np.ndarray | bytes) -> Span:
+    """The caller keeps `value`. C++ may fill bytes that are new, which spares a reply a copy."""
+    if isinstance(value, bytes):
+        return Span(ctypes.c_void_p.from_buffer(ctypes.c_char_p(value)).value, len(value))
+    return Span(value.ctypes.data, value.size)
+
+
+def spans(values: Sequence[bytes]) -> Span:
+    """A Span of Spans."""
+    items = (Span * len(values))(*map(span, values))
+    outer = Span(ctypes.addressof(items), len(values))
+    outer.items = items
+    return outer
+
+
 def call(name: str, *arguments: Any) -> None:
-    """An array is passed as a Span, an int as an int64_t, and a ctypes value as it is."""
+    """An array or bytes pass as a Span, an int as an int64_t, and a ctypes value as it is."""
     function = getattr(_library, f"monolith_{name}")
     function.restype = ctypes.c_char_p
     failure = function(*map(_as_argument, arguments))
@@ -47,6 +63,6 @@ def call(name: str, *arguments: Any) -> None:
 
 
 def _as_argument(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return Span(value.ctypes.data, value.size)
+    if isinstance(value, np.ndarray | bytes):
+        return span(value)
     return ctypes.c_int64(value) if isinstance(value, int) else value

@@ -5,7 +5,14 @@ import os
 import sys
 
 SUPPORTED_TENSORFLOW = "2.21"
+_THREADS = "TF_NUM_INTEROP_THREADS"
 _LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
+
+
+def reserve_threads(fewest: int) -> None:
+    """For graphs that run side by side. TensorFlow has one for each core. Call before it starts."""
+    given = int(os.environ.get(_THREADS) or 0)
+    os.environ[_THREADS] = str(max(fewest, given or os.cpu_count() or 0))
 
 
 def load_tensorflow() -> None:

@@ -86,8 +86,8 @@ class Entry {
   int at_ = 0;
 };
 
-// A walk over an index, which may change between its pages. It meets each id that stays in the index
-// throughout, and a few of them twice.
+// A walk over an index, which may change between its pages. It meets each id that stays in the
+// index throughout, and a few of them twice.
 struct Scan {
   size_t next_bucket = 0;
   std::vector<Id> moved;  // Insertions may have carried these to buckets that it has passed.

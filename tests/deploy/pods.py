@@ -82,7 +82,7 @@ class Pod:
 
     def _run(self, container, command):
         fields = {f"metadata.labels['{k}']": v for k, v in self.labels.items()}
-        fields["status.podIP"] = self.address
+        fields |= {"status.podIP": self.address, "spec.nodeName": "node"}
         environment = {
             each["name"]: each.get("value") or fields[each["valueFrom"]["fieldRef"]["fieldPath"]]
             for each in container.get("env", [])

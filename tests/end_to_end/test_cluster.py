@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import random
 import signal
 import time
 import urllib.request
@@ -16,8 +17,9 @@ from monolith_base.files import Location
 from monolith_ps.snapshot.reader import Snapshot
 from tests.certificates import issue_certificates
 from tests.end_to_end.test_processes import MONOLITH, SHELL, started
+from tests.monolith.cluster.test_sharing import NUMBERED
 from tests.monolith.command import json_of, run
-from tests.oracle.chunks import sections
+from tests.oracle.chunks import sections, trained_ids
 from tests.oracle.ids import slice_of
 
 pytestmark = pytest.mark.slow
@@ -108,6 +110,40 @@ def test_two_asynchronous_workers_finish_with_the_auc_of_one(job, unbroken, tmp_
     assert all(role == "ps 1" and slice_of(id_) >= 128 for _, id_ in lost)
     lines = (tmp_path / "logs/ps-1.log").read_text().splitlines()
     assert json.loads(lines[-1]).items() >= {"role": "ps", "message": "the job is done"}.items()
+
+
+@pytest.mark.parametrize(("seed", "changes"), [(0, []), (1, ["--set=data.time=n"])])
+def test_seeded_kills_and_another_number_of_workers_skip_no_example(tmp_path, seed, changes):
+    """A shard that is killed loses its rows' latest changes, so only the other's can tell."""
+    chance, out, rows, padding = random.Random(seed), tmp_path / "run", 120_000, "x" * 100
+    text = "".join(f"{n},{n % 2},{padding}\n" for n in range(rows))  # Enough for several splits.
+    (tmp_path / "rows.csv").write_text(f"n,click,note\n{text}")
+    (job := tmp_path / "job.yaml").write_text(NUMBERED)
+    flags, lost = [*changes, "--set=train.batch_size=8", "--set=train.snapshot_every=1"], seed % 2
+
+    def wait_for_progress(launcher):
+        def step():
+            return latest.state.step if (latest := Snapshot.latest(Location(out))) else 0
+
+        before = step()
+        while step() == before:
+            assert launcher.poll() is None
+            time.sleep(0.01)
+        time.sleep(chance.uniform(0, 0.3))
+
+    with launched(job, out, *flags) as launcher:
+        for role in chance.sample(["worker 0", "worker 1", f"ps {lost}"], 3):
+            wait_for_progress(launcher)
+            os.kill(roles_of(launcher)[role], signal.SIGKILL)
+            time.sleep(1)  # For a snapshot that was under way.
+        wait_for_progress(launcher)
+        launcher.send_signal(signal.SIGINT)
+        assert launcher.wait(100) == 130
+    with launched(job, out, *flags, "--workers=3") as launcher:
+        assert 0 < result_of(launcher)[0]["examples"] < rows
+    untrained = set(range(rows)) - trained_ids(Snapshot.latest(Location(out)))
+    assert all(slice_of(id_) // 128 == lost for id_ in untrained)
+    assert len(untrained) < rows / 5
 
 
 def test_a_shard_that_stays_frozen_is_named_by_the_deadline(job, tmp_path):

@@ -23,7 +23,7 @@ def test_train_inspect_and_predict(folder):
     result = json_of("train", "job.yaml", "--profile")
     assert (result["examples"], result["tables"]["user"]["rows"]) == (3000, 100)
     assert result["auc"] > 0.55
-    assert result["profile"]["op_calls"] == {"transform": 1, "unfused": 2, "step": 5}
+    assert result["profile"]["op_calls"] == {"transform": 1, "unfused": 2, "step": 6}
     assert result["profile"]["limit"] in result["profile"]["seconds"]
     assert "Nothing new to train" in output_of("train", "job.yaml")
 

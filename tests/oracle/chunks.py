@@ -43,3 +43,11 @@ def counts_of(tables):
     """The admission sketch's words, without those that count nothing."""
     found = sections(tables.chunks())
     return {(s["table"], word) for s in found for word in s["sketch"] if word & 0xFFFF}
+
+
+def trained_ids(snapshot):
+    """Of a model with one table: those whose first-order weight has left 0."""
+    (dim,) = snapshot.identity.dims.values()
+    found = sections(snapshot.row_chunks())
+    rows = {id_: row for s in found for id_, row in zip(s["ids"], s["values"], strict=True)}
+    return {id_ for id_, row in rows.items() if row[dim - 1]}

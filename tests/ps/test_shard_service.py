@@ -7,13 +7,12 @@ import json
 import socket
 
 import grpc
-import keras
 import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from monolith_ps.shard_pb2_grpc import ShardStub, add_ShardServicer_to_server
+from monolith_ps.shard_pb2_grpc import ShardStub
 
 from monolith import Table, initializers, optimizers
 from monolith_base.files import Location
@@ -21,7 +20,9 @@ from monolith_base.network import MAX_MESSAGE_BYTES, Network, Server
 from monolith_ps import shard_pb2 as messages
 from monolith_ps.protocol.cluster_spec import ClusterSpec
 from monolith_ps.shard.hosted_tower import HostedTower
+from monolith_ps.shard.optimizers import SGD
 from monolith_ps.shard.service import ShardService
+from monolith_ps.shard.tower_piece import TowerPiece
 from monolith_ps.snapshot import named_tensors
 from tests.certificates import issue_certificates
 from tests.oracle.ids import slice_of
@@ -37,10 +38,15 @@ def serving(folder, network=None, table=TABLE, **keys):
         ClusterSpec(2, keys.pop("workers", 1), {"t": table}, **keys),
         network or Network(),
     )
-    service = ShardService(terms, 0, HostedTower(keras.optimizers.SGD(1.0)), Location(folder), 60)
+    service = ShardService(
+        terms,
+        0,
+        HostedTower(functools.partial(TowerPiece, optimizer=SGD(1.0))),
+        Location(folder),
+        60,
+    )
     service.restore(None)
-    add = functools.partial(add_ShardServicer_to_server, service)
-    server = Server(network, 0, {"monolith.shard.v1.Shard": add}, 8)
+    server = Server(network, 0, service.service, 8)
     server.set_ready(True)
     with network.connect(f"127.0.0.1:{server.port}") as channel:
         stub = ShardStub(channel)
@@ -117,6 +123,29 @@ def test_a_merged_request_and_its_members_own_are_never_both_applied(tmp_path):
         assert row_and_weight(stub) == [-6, -(1 * 1 + 5 * 3) / 4]
 
 
+def exchange(stub, **parts):
+    reply = stub.Exchange(messages.ExchangeRequest(**parts))
+    return np.frombuffer(reply.rows + reply.weights, np.float32).tolist()
+
+
+def test_a_pull_sees_the_push_that_it_comes_with_and_one_made_ahead_skips_no_push(tmp_path):
+    with serving(tmp_path) as stub:
+        assert exchange(stub, pull=pull(1, count=2)) == [0, 0]
+        assert exchange(stub, push=push(1), pull=pull(2)) == [-1, -1]
+        for _ in range(2):
+            assert exchange(stub, pull=pull(3, OURS[:2], is_ahead=True)) == [-1, 0, -1]
+        assert stub.Stats(messages.StatsRequest()).rows == [1]  # The second id was counted once.
+        assert exchange(stub, push=push(2), pull=pull(4, is_ahead=True)) == [-2, -2]
+
+
+def test_rows_expire_by_the_slowest_worker_that_has_examples(tmp_path):
+    with serving(tmp_path, table=Table(1, ttl=10), workers=2, max_lead=10_000) as stub:
+        stub.Pull(pull(1, OURS[:1], time=100, workers=[1]))
+        for step, rows in ((1, 2), (2000, 1)):
+            stub.Pull(pull(step, OURS[1:2], time=500, expire=True))
+            assert stub.Stats(messages.StatsRequest()).rows == [rows]
+
+
 def test_a_shard_that_gets_no_id_answers(shard):
     assert shard.Pull(pull(1, [])).rows == b""
     assert status_of(shard.Push, push(1, ids=ids_of([]), row_gradients=b"")) == Status.OK
@@ -153,6 +182,7 @@ def test_a_malformed_request_gets_an_error_and_changes_nothing(shard, method, me
 def test_truncated_and_garbled_requests_never_stop_the_shard(tmp_path):
     with serving(tmp_path, max_lead=2**61) as stub:
         samples = {"Pull": pull(1, OURS[:3]), "Push": push(1), "Join": stub.join}
+        samples["Exchange"] = messages.ExchangeRequest(push=push(1), pull=pull(2, OURS[:3]))
 
         @settings(max_examples=600)
         @given(

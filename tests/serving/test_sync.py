@@ -230,6 +230,16 @@ def test_a_shard_feeds_only_so_many_replicas():
             next(SyncStub(channel).Follow(FollowRequest(end_slice=1)))
 
 
+def test_a_slice_of_many_pages_reaches_a_replica_in_small_messages():
+    ids = np.arange(8_000_000)
+    ids = ids[owners(ids, 256) == 0]
+    with TrainingShard() as shard, follow([shard]) as follower:
+        shard.train(ids)
+        assert max(map(len, shard.tables.chunks(size=256 << 10))) < 600 << 10
+        follower.wait_for(shard.publish())
+        assert is_copy(follower, [shard])
+
+
 def test_the_snapshots_cursor_and_the_replicas_keep_each_others_changes():
     with TrainingShard() as shard, follow([shard]) as follower:
         shard.train(range(20_000))

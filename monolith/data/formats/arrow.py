@@ -25,7 +25,7 @@ def names(file: Location, data: Data) -> Sequence[str]:
         return list(_paths(pyarrow.parquet.read_schema(stream)))
 
 
-def read(file: Location, wanted: Sequence[str], data: Data) -> Iterator[Chunk]:
+def read(file: Location, wanted: Sequence[str], data: Data, part: range | None) -> Iterator[Chunk]:
     with pa.OSFile(str(file)) if file.is_local else file.open() as stream:
         parquet = pyarrow.parquet.ParquetFile(
             stream,
@@ -34,12 +34,18 @@ def read(file: Location, wanted: Sequence[str], data: Data) -> Iterator[Chunk]:
             page_checksum_verification=True,
         )
         sources, metadata = _find(wanted, parquet.schema_arrow), parquet.metadata
-        size = sum(metadata.row_group(g).total_byte_size for g in range(metadata.num_row_groups))
-        rows = rows_per_chunk(metadata.num_rows, size)
-        batches = parquet.iter_batches(
-            rows, columns=sorted({path[0] for path in sources.values()}), use_threads=False
-        )
-        yield from _chunks(batches, sources)
+        groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+        rows = rows_per_chunk(metadata.num_rows, sum(group.total_byte_size for group in groups))
+        columns, part = sorted({path[0] for path in sources.values()}), part or range(len(groups))
+        batches = parquet.iter_batches(rows, list(part), columns, use_threads=False)
+        yield from _chunks(batches, sources, sum(group.num_rows for group in groups[: part.start]))
+
+
+def cuts(file: Location, size: int) -> list[int]:
+    """The row groups at which parts of about `size` bytes begin, and then their number."""
+    with file.open() as stream:
+        count = pyarrow.parquet.read_metadata(stream).num_row_groups
+    return [*range(0, count, max(1, count * size // file.size())), count]
 
 
 def read_memory(frame: Any, wanted: Sequence[str]) -> Iterator[Chunk]:
@@ -113,8 +119,10 @@ def _plain(kind: pa.DataType) -> pa.DataType:
     return pa.large_binary() if pa.types.is_binary_view(kind) else kind
 
 
-def _chunks(batches: Iterable[pa.RecordBatch], sources: dict[str, _Path]) -> Iterator[Chunk]:
-    row = 1
+def _chunks(
+    batches: Iterable[pa.RecordBatch], sources: dict[str, _Path], before: int = 0
+) -> Iterator[Chunk]:
+    row = before + 1
     for batch in batches:
         columns = {name: _at(batch[path[0]], path[1:]) for name, path in sources.items()}
         yield Chunk(columns, np.arange(row, row + len(batch)), "row")

@@ -1,7 +1,7 @@
 """CSV, TSV and their kin. Every cell is read as text, so `0042` never becomes 42."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from monolith.data.chunk import CHUNK_BYTES, Chunk, find_columns, may_contain
+from monolith.data.chunk import CHUNK_BYTES, Chunk, find_columns, folded, may_contain
 from monolith.data.formats.layout import STAND_IN, Layout, find_layout
 from monolith.data.formats.text import open_text, read_line
 from monolith.data.source import Data
@@ -19,19 +19,53 @@ _HEAD_LINES = 50
 
 
 def names(file: Location, data: Data) -> Sequence[str]:
-    with open_text(file, data.encoding) as text:
-        return find_layout(_head(text), [], data).names
+    return _layout_of(file, [], data).names
 
 
-def read(file: Location, wanted: Sequence[str], data: Data) -> Iterator[Chunk]:
-    with open_text(file, data.encoding) as text:
-        head = _head(text)
-        layout = find_layout(head, wanted, data)
-        columns = find_columns(wanted, layout.names)
-        line = layout.lines_before_rows + 1
-        for block in _blocks("".join(head[layout.lines_before_rows :]), text):
+def read(file: Location, wanted: Sequence[str], data: Data, part: range | None) -> Iterator[Chunk]:
+    layout = _layout_of(file, wanted, data)
+    columns = find_columns(wanted, layout.names)
+    skipped = 0 if part and part.start else layout.lines_before_rows
+    with open_text(file, data.encoding, part) as text:
+        for _ in range(skipped):
+            read_line(text)
+        line = skipped + 1
+        for block in _blocks(text):
             chunk, line = _parse(block, line, layout, columns)
             yield chunk
+
+
+def read_together(
+    files: Sequence[Location], wanted: Sequence[str], data: Data, max_bytes: int
+) -> tuple[Chunk, list[int]] | None:
+    """Files that begin alike, as one text, and the number of lines of each."""
+    layout, texts, header = _layout_of(files[0], wanted, data), [], ""
+    for file in files:
+        with open_text(file, data.encoding) as stream:
+            first_lines = "".join(read_line(stream) for _ in range(layout.lines_before_rows))
+            rows = stream.read(min(CHUNK_BYTES, max_bytes))
+            header, max_bytes = header or first_lines, max_bytes - len(rows)
+            may_have_header = not header and folded(wanted[0]) in rows.casefold()
+            if first_lines != header or may_have_header or rows.count('"') % 2 or stream.read(1):
+                return None
+        texts.append("\n" * layout.lines_before_rows + rows.removesuffix("\n") + "\n")
+    chunk, _ = _parse("".join(texts), 1, layout, find_columns(wanted, layout.names))
+    return chunk, [text.count("\n") for text in texts]
+
+
+def row_test(file: Location, wanted: Sequence[str], data: Data) -> Callable[[bytes], bool]:
+    """Whether a line is surely a whole row, and not a piece of a cell that has line breaks. A cell
+    with such a line in it would be refused as an open quote."""
+    layout = _layout_of(file, wanted, data)
+    separator, width = re.escape(layout.separator), len(layout.names)
+    cell = rf'(?:"(?:[^"]|"")*+"|(?:(?!{separator})[^"\r\n])*+)'
+    row = re.compile(rf"{cell}(?:{separator}{cell}){{{width - 1}}}\r?\n")
+    return lambda line: width > 1 and bool(row.fullmatch(line.decode(data.encoding, "replace")))
+
+
+def _layout_of(file: Location, wanted: Sequence[str], data: Data) -> Layout:
+    with open_text(file, data.encoding) as text:
+        return find_layout(_head(text), wanted, data)
 
 
 def _head(text: IO[str]) -> list[str]:
@@ -45,10 +79,10 @@ def _head(text: IO[str]) -> list[str]:
     return lines
 
 
-def _blocks(start: str, text: IO[str]) -> Iterator[str]:
+def _blocks(text: IO[str]) -> Iterator[str]:
     """Whole lines. A block does not end within quotes, unless they stay open for as long again."""
-    while block := start + text.read(CHUNK_BYTES) + read_line(text):
-        start, parts, extra = "", [block], 0
+    while block := text.read(CHUNK_BYTES) + read_line(text):
+        parts, extra = [block], 0
         is_open = '"' in block and block.count('"') % 2 == 1
         while is_open and extra < CHUNK_BYTES and (line := read_line(text)):
             parts.append(line)

@@ -39,13 +39,13 @@ def names(file: Location, data: Data, wanted: Sequence[str] = ()) -> Sequence[st
     return list(keys)
 
 
-def read(file: Location, wanted: Sequence[str], data: Data) -> Iterator[Chunk]:
+def read(file: Location, wanted: Sequence[str], data: Data, part: range | None) -> Iterator[Chunk]:
     present = names(file, data, wanted)
     keys = {name: present[c] for name, c in find_columns(wanted, present).items()}
     rows: dict[int, dict] = {}
     bad: dict[int, str] = {}
     held, read_keys = 0, set(keys.values())
-    for line, size, record in _records(file, data):
+    for line, size, record in _records(file, data, part):
         if isinstance(record, str):
             bad[line] = record
         elif not read_keys <= record.keys() and (cause := _other_case(record, read_keys)):
@@ -59,9 +59,11 @@ def read(file: Location, wanted: Sequence[str], data: Data) -> Iterator[Chunk]:
     yield _chunk(rows, keys, bad)
 
 
-def _records(file: Location, data: Data) -> Iterator[tuple[int, int, dict | str]]:
+def _records(
+    file: Location, data: Data, part: range | None = None
+) -> Iterator[tuple[int, int, dict | str]]:
     """Each line's number, its size, and its object or what is wrong with it."""
-    with open_text(file, data.encoding) as text:
+    with open_text(file, data.encoding, part) as text:
         for number, line in enumerate(iter(lambda: read_line(text), ""), start=1):
             if line.isspace():
                 continue

@@ -80,17 +80,17 @@ def names(file: Location, data: Data, wanted: Sequence[str] = ()) -> Sequence[st
     return list(found)
 
 
-def read(file: Location, wanted: Sequence[str], data: Data) -> Iterator[Chunk]:
+def read(file: Location, wanted: Sequence[str], data: Data, part: range | None) -> Iterator[Chunk]:
     present = names(file, data, wanted)
     sources = {name: present[c] for name, c in find_columns(wanted, present).items()}
-    for block in _blocks(file, data):
+    for block in _blocks(file, data, part):
         columns = {name: block.column(source) for name, source in sources.items()}
         yield Chunk(columns, block.lines, bad=block.bad)
 
 
-def _blocks(file: Location, data: Data) -> Iterator[_Parsed]:
+def _blocks(file: Location, data: Data, part: range | None = None) -> Iterator[_Parsed]:
     parse = _parse_vw if data.format == "vw" else _parse_svm
-    with open_text(file, data.encoding) as text:
+    with open_text(file, data.encoding, part) as text:
         first = 1
         while block := text.read(CHUNK_BYTES) + read_line(text):
             lines = pa.array(block.removesuffix("\n").split("\n"), pa.string())

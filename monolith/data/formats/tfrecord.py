@@ -35,7 +35,7 @@ def names(file: Location, data: Data) -> Sequence[str]:
         return sorted(_infer_types(records, [])[0])
 
 
-def read(file: Location, wanted: Sequence[str], data: Data) -> Iterator[Chunk]:
+def read(file: Location, wanted: Sequence[str], data: Data, part: range | None) -> Iterator[Chunk]:
     if is_dump(file):
         yield from _read_dump(file, wanted)
         return

@@ -31,6 +31,11 @@ _RETRYABLE = (
 _log = logging.getLogger("monolith")
 
 
+def exchange_call(channel: grpc.Channel, service: str) -> Any:
+    """From bytes to bytes."""
+    return channel.unary_unary(f"/monolith.shard.v1.{service}/Exchange")
+
+
 class ShardConnection:
     """What a worker knows of one shard."""
 
@@ -39,6 +44,7 @@ class ShardConnection:
         self.name = f"ps {index} at {address}"
         self.channel = network.connect(address)
         self.stub = ShardStub(self.channel)
+        self.stub.Exchange = exchange_call(self.channel, "Shard")
         self.join_reply: messages.JoinReply | None = None
         self.passed = 0
         self.answered_at = time.monotonic()
@@ -63,9 +69,11 @@ class Connections:
         ]
         self.outbox: list[bytes] = []  # Reports for the chief, which finds all in its inbox.
         self.inbox: list[bytes] = []
+        self.node = ""  # This worker's, if its address does not tell.
+        self.on_neighbours: Callable[[list[int]], None] = lambda workers: None
         self._spec = spec
         self._worker = worker
-        self._deadline = deadline
+        self.deadline = deadline
         self._join_fields = join_fields
         self._reported = self._reported_by_all = 0
         self._is_done = False
@@ -85,7 +93,7 @@ class Connections:
             replies = [reply for shard in self.shards if (reply := shard.join_reply)]
             if len(replies) == len(self.shards):
                 return replies
-            self._pause(_FIRST_PAUSE)
+            self.pause(_FIRST_PAUSE)
 
     def close(self, failure: BaseException | None = None) -> None:
         """Ends every call, now and later, with `failure`. The first one counts."""
@@ -109,10 +117,10 @@ class Connections:
             except grpc.RpcError as error:
                 self._raise_unless_retryable(shard, error)
             except ValueError:  # The channel is closed.
-                self._pause(0)
+                self.pause(0)
                 raise
             telemetry.RETRIES.labels(shard.index).inc()
-            self._pause(pause)
+            self.pause(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
 
     def barrier(self, step: int, wait: bool) -> None:
@@ -120,14 +128,14 @@ class Connections:
         self._reported = step
         self.shards[0].beat_now.set()
         while wait and self._reported_by_all < step:
-            self._pause(_FIRST_PAUSE)
+            self.pause(_FIRST_PAUSE)
             self.shards[0].beat_now.set()
 
     def finish(self, is_chief: bool) -> None:
         """The chief ends the job. The others stay until then, as a restarted shard needs them."""
         self._is_done |= is_chief
         while not self._is_done:
-            self._pause(_FIRST_PAUSE)
+            self.pause(_FIRST_PAUSE)
         limit = time.monotonic() + _SHUTDOWN_SECONDS
         for shard in self.shards:
             shard.beat_now.set()
@@ -137,10 +145,15 @@ class Connections:
     def _join(self, shard: ShardConnection) -> bool:
         spec = json.dumps(self._spec.for_shard(shard.index))
         request = messages.JoinRequest(
-            worker=self._worker, terms=spec, **self._join_fields(shard.index)
+            worker=self._worker,
+            terms=spec,
+            node=self.node.encode(),
+            **self._join_fields(shard.index),
         )
-        reply = shard.stub.Join(request, timeout=self._deadline)
+        reply = shard.stub.Join(request, timeout=self.deadline)
         self._note_answer(shard)
+        if reply.is_ready and not reply.has_exchange:
+            raise InputError(f"{shard.name} runs an earlier release: upgrade it with the workers")
         shard.join_reply = reply if reply.is_ready else None
         return reply.is_ready
 
@@ -151,22 +164,23 @@ class Connections:
 
     def _raise_unless_retryable(self, shard: ShardConnection, error: grpc.RpcError) -> None:
         """Raises unless the call is worth repeating."""
-        self._pause(0)
+        self.pause(0)
         code, details = error.code(), error.details()
         if code not in _RETRYABLE:
             kind = ClusterError if code == grpc.StatusCode.INTERNAL else InputError
             raise kind(f"{shard.name} refuses: {details}") from None
         if code == grpc.StatusCode.ABORTED:
             shard.join_reply = None
-        elif time.monotonic() - shard.answered_at > self._deadline:
+        elif time.monotonic() - shard.answered_at > self.deadline:
             raise ClusterError(
-                f"{shard.name} has not answered for {self._deadline:g} s: {details}"
+                f"{shard.name} has not answered for {self.deadline:g} s: {details}"
             ) from None
         elif shard.join_reply and not shard.is_lost and not self._is_done:
             shard.is_lost = True
-            _log.warning("%s does not answer; waiting up to %g s", shard.name, self._deadline)
+            _log.warning("%s does not answer; waiting up to %g s", shard.name, self.deadline)
 
-    def _pause(self, seconds: float) -> None:
+    def pause(self, seconds: float) -> None:
+        """Raises as soon as the job has failed."""
         if self._failed.wait(seconds) and self._failure:
             raise self._failure
 
@@ -190,11 +204,12 @@ class Connections:
         )
         if shard.index == 0:
             beat.reports.extend(self.outbox.pop(0) for _ in range(len(self.outbox)))
-        reply = self.call(shard, "Heartbeat", beat, min(_HEARTBEAT_TIMEOUT, self._deadline))
+        reply = self.call(shard, "Heartbeat", beat, min(_HEARTBEAT_TIMEOUT, self.deadline))
         if reply.missing:
-            raise ClusterError(describe_missing(reply.missing, self._deadline))
+            raise ClusterError(describe_missing(reply.missing, self.deadline))
         if shard.index == 0:
             self.inbox += reply.reports
+            self.on_neighbours(list(reply.neighbours))
             self._reported_by_all = reply.reported_step
         shard.is_done = reply.is_done
         self._is_done |= reply.is_done

@@ -1,6 +1,6 @@
 """The store of a trainer that works alone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from monolith_base.errors import Diverged
 from monolith_base.files import Location
 from monolith_ops.table_set import TableSet, TableStats
 from monolith_ops.tf.table_ops import TableOps
-from monolith_ps.client.store import WrittenParts
+from monolith_ps.client.store import Lookahead, T, WrittenParts
 from monolith_ps.protocol.id_lists import IdList
 from monolith_ps.shard.dense import DenseVariables
 from monolith_ps.snapshot import manifest, named_tensors
@@ -20,7 +20,7 @@ from monolith_ps.snapshot.reader import DENSE, ROWS, Snapshot
 
 
 class LocalStore:
-    is_local = True
+    is_local, is_synchronous, pulls_ahead = True, False, False
     worker, workers, first_step = 0, 1, 0
 
     def __init__(self, tables: TableSet, dense: DenseVariables):
@@ -29,20 +29,20 @@ class LocalStore:
         self._ops = TableOps(tables)
         self._dense = dense
 
-    def route(self, ids: IdList) -> IdList:
-        return ids
+    def run(self, steps: Callable[[], T]) -> T:
+        return steps()
 
-    def pull(self, request: IdList, time: Any, step: Any) -> tf.Tensor:
-        return self._ops.read_or_admit(*request, time, step)
+    def pull(self, ids: IdList, time: Any, step: Any, ahead: Lookahead | None = None) -> tf.Tensor:
+        return self._ops.read_or_admit(*ids, time, step)
 
     def push(
         self,
-        request: IdList,
+        ids: IdList,
         row_gradients: tf.Tensor,
         dense_gradients: Sequence[tf.Tensor],
         examples: tf.Tensor,
     ) -> None:
-        self._ops.update(request.ids, request.splits, row_gradients)
+        self._ops.update(ids.ids, ids.splits, row_gradients)
         self._dense.apply(dense_gradients, examples[0])
 
     def read(self, ids: tf.Tensor, splits: tf.Tensor) -> tf.Tensor:

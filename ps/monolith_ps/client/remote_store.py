@@ -2,13 +2,11 @@
 
 import collections
 import concurrent.futures
-import contextlib
 import functools
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
-import grpc
 import numpy as np
 import tensorflow as tf
 
@@ -16,30 +14,27 @@ from monolith_base.errors import Diverged, InputError
 from monolith_base.files import Location
 from monolith_base.network import Network
 from monolith_ops.table_set import TableStats
-from monolith_ops.tf.arrays import as_tensor, view
 from monolith_ps import shard_pb2 as messages
-from monolith_ps.client.connections import Connections, ShardConnection
-from monolith_ps.client.store import WrittenParts
+from monolith_ps.client.connections import Connections
+from monolith_ps.client.exchanges import Exchanges, Pull
+from monolith_ps.client.remote_tower import RemoteTower
+from monolith_ps.client.store import Lookahead, T, WrittenParts
 from monolith_ps.protocol.cluster_spec import ClusterSpec
-from monolith_ps.protocol.id_lists import IdList, PartitionedIds
-from monolith_ps.protocol.merging import Update
-from monolith_ps.protocol.requests import encode_push
-from monolith_ps.protocol.step_barrier import pull_tick, push_tick
-from monolith_ps.protocol.wire import RowCodec, decode_arrays, encode_arrays, encode_ids
-from monolith_ps.shard.dense import DenseVariables
-from monolith_ps.shard_pb2_grpc import RelayStub
+from monolith_ps.protocol.id_lists import IdList
+from monolith_ps.protocol.step_barrier import push_tick
 from monolith_ps.snapshot import named_tensors
-from monolith_ps.snapshot.manifest import PartIndex
-from monolith_ps.snapshot.reader import Snapshot
-
-T = TypeVar("T")
+from monolith_ps.snapshot.manifest import PartIndex, write_parts
+from monolith_ps.snapshot.reader import DENSE, Snapshot, piece_part
 
 # More than a worker's pipeline can hold.
 _RANGES_AHEAD = 256
 
 
 class RemoteStore:
-    """`dense` is the worker's copy of the tower. Steps go by way of any `aggregators`, by shard."""
+    """A step's graph calls back into Python for its pull and its push.
+
+    That holds one of TensorFlow's threads while it waits, so the process needs spare ones.
+    """
 
     is_local = False
     tables = None
@@ -51,34 +46,35 @@ class RemoteStore:
         addresses: Sequence[str],
         network: Network,
         deadline: float,
-        dense: DenseVariables,
+        tower: RemoteTower,
         full_snapshot_every: int,
     ):
         self.worker, self.workers, self.first_step = worker, spec.workers, 0
+        self.is_synchronous = spec.synchronous and spec.workers > 1
+        # Such a pull misses the worker's own last push, as it misses those of the others anyway.
+        self.pulls_ahead = not spec.synchronous and spec.workers > 1 and spec.max_lead > 0
         self.connections = Connections(
             spec, worker, addresses, network, deadline, self._join_fields
         )
-        self.codec = RowCodec(spec.dims, spec.wire)
-        self.aggregators: Mapping[int, RelayStub] = {}
+        self.exchanges = Exchanges(spec, worker, self.connections, tower.bytes)
         self.files: Sequence[int] = []
         self._rollbacks = 0
         self._spec = spec
         self._full_snapshot_every = full_snapshot_every
-        self._dense = dense
-        self._deadline = deadline
+        self._tower = tower
         self._step = self._version = 0
-        self._must_expire = False
+        self._failure: BaseException | None = None
         self._ranges: collections.deque = collections.deque(maxlen=spec.max_lead + _RANGES_AHEAD)
-        # A step's calls and a snapshot's are under way together.
-        self._threads = concurrent.futures.ThreadPoolExecutor(3 * spec.shards)
-        self._assign = tf.function(self._assign_weights, autograph=False)
+        # A step, a snapshot's calls and those for statistics are under way together.
+        self._threads = concurrent.futures.ThreadPoolExecutor(2 * spec.shards + 1)
 
     def open(self, files: Sequence[int], rollbacks: int = 0) -> None:
         """Joins the job, which settles `files` and `first_step`."""
         self.files, self._rollbacks = files, rollbacks
         replies = self.connections.open()
         self.files = list(replies[0].files)
-        self.first_step = max(reply.passed for reply in replies) // 2
+        # A pull comes with the push before it, which another shard may never have got.
+        self.first_step = (max(reply.passed for reply in replies) - 1) // 2
 
     @property
     def passed_step(self) -> int:
@@ -88,55 +84,64 @@ class RemoteStore:
     def skip_to(self, step: int) -> None:
         for shard in self.connections.shards:
             shard.passed = max(shard.passed, push_tick(step))
+            if self.is_synchronous or shard.index == 0:  # Where others may be waiting for it.
+                shard.beat_now.set()
 
-    def assign_offsets(self, step: int, proposal: tuple[int, bytes] | None) -> bytes:
-        """The plan of the first range from `step` on, if any. A proposal is a step and a plan."""
-        offer = messages.Span(first_step=proposal[0], plan=proposal[1]) if proposal else None
-        request = messages.AgreeRequest(worker=self.worker, step=step, proposal=offer)
+    def assign_offsets(self, step: int, proposal: messages.Span | None) -> bytes:
+        """The plan of the range that has `step`, or else of the next, if there is one."""
+        request = messages.AgreeRequest(worker=self.worker, step=step, proposal=proposal)
         assigned = self.connections.call(self.connections.shards[0], "Agree", request)
         if assigned.plan:
             self._ranges.append(assigned)
         return assigned.plan
 
-    def route(self, ids: IdList) -> PartitionedIds:
-        return PartitionedIds.by_shard(
-            IdList._make(map(view, ids)), self._spec.shards, self.codec.dims
-        )
+    def run(self, steps: Callable[[], T]) -> T:
+        """On another thread, since a signal is not handled while this one is within TensorFlow."""
+        try:
+            result = self._threads.submit(steps).result()
+        except tf.errors.OpError:
+            self.exchanges.abandon()
+            if failure := self._failure:
+                self._failure = None
+                raise failure from None
+            raise
+        self.exchanges.flush()
+        return result
 
-    def pull(self, request: PartitionedIds, time: Any, step: Any) -> tf.Tensor:
-        self._step = int(view(step)[0])
-        moment = {"time": int(view(time)[0])} if len(time) else {}
-        must_expire, self._must_expire = self._must_expire, False
-        return self._pull(request, self._step, expire=must_expire, **moment)
+    def pull(self, ids: IdList, time: Any, step: Any, ahead: Lookahead | None = None) -> tf.Tensor:
+        variables = self._tower.dense.variables
+        upcoming = [*ahead.ids, ahead.time] if ahead and self.pulls_ahead else []
+        types = [tf.float32, *(variable.dtype for variable in variables)]
+        rows, *weights = self._in_python(self._pull, [step, *ids, time, *upcoming], types)
+        for variable, weight in zip(variables, weights, strict=True):
+            weight.set_shape(variable.shape)
+            variable.assign(weight)
+        rows.set_shape([None])
+        return rows
 
     def push(
         self,
-        request: PartitionedIds,
+        ids: IdList,
         row_gradients: tf.Tensor,
         dense_gradients: Sequence[tf.Tensor],
         examples: tf.Tensor,
     ) -> None:
-        shares, count = request.take(row_gradients), int(view(examples)[0])
-        flat = np.frombuffer(encode_arrays(list(map(view, dense_gradients))), np.float32)
-        if not np.isfinite(flat).all():
-            raise Diverged.by_step(self._step)
-        state = encode_arrays([variable.numpy() for variable in self._dense.untrained])
+        gradients = (tf.cast(gradient, tf.float32) for gradient in dense_gradients)
+        values = [
+            next(gradients) if variable.trainable else tf.convert_to_tensor(variable)
+            for variable in self._tower.dense.variables
+        ]
+        self._in_python(self._push, [ids.ids, ids.splits, row_gradients, examples, *values], [])
 
-        def push_to(shard: ShardConnection) -> None:
-            dense = (flat, state) if shard.index == 0 else (flat[:0], b"")
-            update = Update(
-                request.parts[shard.index], shares[shard.index], *dense, count, self._version
-            )
-            message = encode_push(update, self.codec, shard.index, [self.worker], self._step)
-            self._step_call(shard, "Push", message, push_tick(self._step))
-
-        self._on_each(push_to)
-
-    def read(self, ids: tf.Tensor, splits: tf.Tensor) -> tf.Tensor:
-        return self._pull(self.route(IdList(ids, splits, np.ones(len(ids), np.int32))), step=0)
+    def read(self, ids: tf.Tensor, splits: tf.Tensor) -> np.ndarray:
+        rows, weights, _ = self.exchanges.pull(Pull(IdList(ids, splits, ()), step=0))
+        variables = self._tower.dense.variables
+        for variable, weight in zip(variables, self._tower.decode(weights), strict=True):
+            variable.assign(weight)
+        return rows
 
     def expire(self, now: int) -> None:
-        self._must_expire = True
+        self.exchanges.must_expire = True
 
     def stats(self) -> dict[str, TableStats]:
         replies = self._ask_all("Stats", messages.StatsRequest())
@@ -164,63 +169,56 @@ class RemoteStore:
         for part in parts:
             if not (folder / part).is_file():
                 raise InputError(f"{folder / part} is not here: all roles must share one --out")
+        if pieces := [name for name in map(piece_part, range(self._spec.shards)) if name in parts]:
+            parts = {name: chunks for name, chunks in parts.items() if name not in pieces}
+            parts |= self._join_pieces(folder, pieces)
         return WrittenParts(parts, self._spec.shards, base)
 
     def save(self, number: int, base: int, step: int) -> PartIndex:
         replies = self._ask_all("Save", messages.SaveRequest(number=number, base=base, step=step))
         return {part: chunks for r in replies for part, chunks in json.loads(r.index).items()}
 
-    def _pull(self, request: PartitionedIds, step: int, **moment: Any) -> tf.Tensor:
-        def pull_from(shard: ShardConnection) -> np.ndarray:
-            ids = request.parts[shard.index]
-            message = messages.PullRequest(
-                shard=shard.index,
-                workers=[self.worker],
-                step=step,
-                ids=encode_ids(ids, with_counts=step > 0),
-                **moment,
-            )
-            reply = self._step_call(shard, "Pull", message, pull_tick(step))
-            if shard.index == 0:
-                self._assign(decode_arrays(reply.weights, self._dense.variables, "weights"))
-                self._version = reply.version
-            return self.codec.decode_rows(reply.rows, ids)
+    def _join_pieces(self, folder: Location, names: Sequence[str]) -> PartIndex:
+        """A snapshot has the tower whole, so that it loads on any number of shards."""
+        pieces = []
+        for name in names:
+            with (folder / name).open() as file:
+                pieces.append(named_tensors.decode(file.read()))
+            (folder / name).remove()
+        state = self._tower.join_state(pieces)
+        return write_parts(folder, {DENSE: lambda: [named_tensors.encode(state)]})
 
-        return as_tensor(request.sum(self._on_each(pull_from)))
+    def _in_python(self, function: Callable, inputs: list, types: list) -> list[tf.Tensor]:
+        def keeping_its_failure(*arrays: np.ndarray) -> Any:
+            try:
+                return function(*arrays)
+            except BaseException as error:  # TensorFlow passes on only its text.
+                self._failure = error
+                raise
 
-    def _step_call(self, shard: ShardConnection, method: str, message: Any, tick: int) -> Any:
-        reply = None
-        if tick and (aggregator := self.aggregators.get(shard.index)):
-            with contextlib.suppress(grpc.RpcError, ValueError):
-                reply = getattr(aggregator, method)(message, timeout=self._deadline)
-        if reply is None:
-            reply = self.connections.call(shard, method, message)
-        shard.passed = max(shard.passed, tick)
-        return reply
+        return tf.numpy_function(keeping_its_failure, inputs, types)
+
+    def _pull(self, step: np.ndarray, *arrays: np.ndarray) -> list[np.ndarray]:
+        def pull_of(step: int, ids: Any, splits: Any, counts: Any, time: np.ndarray) -> Pull:
+            return Pull(IdList(ids, splits, counts), step, int(time[0]) if len(time) else None)
+
+        self._step, upcoming = int(step[0]), arrays[4:]
+        ahead = pull_of(self._step + 1, *upcoming) if upcoming and len(upcoming[0]) else None
+        rows, weights, self._version = self.exchanges.pull(pull_of(self._step, *arrays[:4]), ahead)
+        return [rows, *self._tower.decode(weights)]
+
+    def _push(self, ids: Any, splits: Any, gradients: Any, examples: Any, *values: Any) -> None:
+        common: dict[str, Any] = {"examples": int(examples[0]), "version": self._version}
+        fields = [own | common for own in self._tower.push_fields(values)]
+        if not all(np.isfinite(np.frombuffer(own["dense_gradients"], "f")).all() for own in fields):
+            raise Diverged.by_step(self._step)
+        self.exchanges.push(IdList(ids, splits, ()), gradients, self._step, fields)
 
     def _ask_all(self, method: str, request: Any) -> list[Any]:
-        return self._on_each(
-            functools.partial(self.connections.call, method=method, request=request)
-        )
-
-    def _on_each(self, work: Callable[[ShardConnection], T]) -> list[T]:
         """In parallel, since a shard may wait for other workers, who wait for another shard."""
-        first, *others = self.connections.shards
-        futures = [self._threads.submit(work, shard) for shard in others]
-        return [work(first), *(future.result() for future in futures)]
-
-    def _assign_weights(self, weights: Sequence[tf.Tensor]) -> None:
-        for variable, weight in zip(self._dense.variables, weights, strict=True):
-            variable.assign(weight)
+        call = functools.partial(self.connections.call, method=method, request=request)
+        return list(self._threads.map(call, self.connections.shards))
 
     def _join_fields(self, shard: int) -> dict[str, Any]:
-        if shard:
-            return {"rollbacks": self._rollbacks}
-        return {
-            "rollbacks": self._rollbacks,
-            "weights": named_tensors.encode(self._dense.weights()),
-            "trainable": [variable.trainable for variable in self._dense.variables],
-            "estimators": self._dense.estimators,
-            "files": self.files,
-            "spans": list(self._ranges),
-        }
+        fields = {"rollbacks": self._rollbacks} | self._tower.join_fields(shard)
+        return fields if shard else fields | {"files": self.files, "spans": list(self._ranges)}

@@ -1,7 +1,7 @@
 """Where the training step gets rows and leaves gradients."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -12,6 +12,8 @@ from monolith_ps.protocol.id_lists import IdList
 from monolith_ps.snapshot.manifest import PartIndex
 from monolith_ps.snapshot.reader import Snapshot
 
+T = TypeVar("T")
+
 
 class WrittenParts(NamedTuple):
     """For the manifest."""
@@ -21,10 +23,19 @@ class WrittenParts(NamedTuple):
     base: int = 0
 
 
+class Lookahead(NamedTuple):
+    """The next step's. With no ids there is no such step."""
+
+    ids: IdList
+    time: tf.Tensor
+
+
 class Store(Protocol):
     """A `LocalStore` or a `RemoteStore`. `TableSet` explains the tensors."""
 
-    is_local: bool  # Only then can `pull` and `push` be part of a graph.
+    is_local: bool
+    is_synchronous: bool  # Other workers need its push of every step, even with no examples.
+    pulls_ahead: bool  # It makes use of a `Lookahead`.
     worker: int  # Of the `workers` that train it, each on its share of every step.
     workers: int
     first_step: int  # This worker did those before it in an earlier incarnation.
@@ -33,21 +44,23 @@ class Store(Protocol):
     def tables(self) -> TableSet | None:
         """Those of a local store."""
 
-    def route(self, ids: IdList) -> Any:
-        """The request for `ids`. It reads no row, so it can be made ahead."""
+    def run(self, steps: Callable[[], T]) -> T:
+        """Calls a graph that pulls and pushes. At its end the pushes have taken effect."""
 
-    def pull(self, request: Any, time: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
+    def pull(
+        self, ids: IdList, time: tf.Tensor, step: tf.Tensor, ahead: Lookahead | None = None
+    ) -> tf.Tensor:
         """Counts and admits ids. Also brings the tower's variables up to date."""
 
     def push(
         self,
-        request: Any,
+        ids: IdList,
         row_gradients: tf.Tensor,
         dense_gradients: Sequence[tf.Tensor],
         examples: tf.Tensor,
     ) -> None: ...
 
-    def read(self, ids: tf.Tensor, splits: tf.Tensor) -> tf.Tensor: ...
+    def read(self, ids: tf.Tensor, splits: tf.Tensor) -> tf.Tensor | np.ndarray: ...
 
     def expire(self, now: int) -> None:
         """Takes effect before the next pull."""

@@ -2,10 +2,12 @@
 
 import functools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import grpc
+from google.protobuf.descriptor import ServiceDescriptor
+from google.protobuf.message_factory import GetMessageClass
 
 from monolith_base.errors import InputError
 from monolith_base.network import Refusal
@@ -47,3 +49,17 @@ def handler(method: Callable) -> Callable:
         return reply
 
     return handle
+
+
+def service_of(
+    servicer: Any, described: ServiceDescriptor, as_bytes: Collection[str] = ()
+) -> dict[str, Callable]:
+    """For a `Server`. The methods `as_bytes` take and give their messages encoded."""
+    methods = {}
+    for method in described.methods:
+        request, reply = GetMessageClass(method.input_type), GetMessageClass(method.output_type)
+        coders = () if method.name in as_bytes else (request.FromString, reply.SerializeToString)
+        behaviour = getattr(servicer, method.name)
+        methods[method.name] = grpc.unary_unary_rpc_method_handler(behaviour, *coders)
+    handlers = [grpc.method_handlers_generic_handler(described.full_name, methods)]
+    return {described.full_name: lambda server: server.add_generic_rpc_handlers(handlers)}

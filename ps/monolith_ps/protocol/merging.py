@@ -1,4 +1,4 @@
-"""The requests of one synchronous step, as one. Host aggregators and shards share this."""
+"""The requests of one synchronous step, as one. ops/rpc does the same for a shard's rows."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -24,13 +24,22 @@ def merge_updates(updates: Sequence[Update], dims: Sequence[int]) -> Update:
     if len(updates) == 1:
         return updates[0]
     parts = PartitionedIds.merged([update.ids for update in updates], dims)
-    examples = sum(update.examples for update in updates)
-    shares = np.array([update.examples / max(examples, 1) for update in updates], np.float32)
+    counts = [update.examples for update in updates]
     return Update(
         parts.whole,
         parts.sum([update.row_gradients for update in updates]),
-        (shares[:, None] * np.stack([update.dense_gradients for update in updates])).sum(axis=0),
+        mean_gradients([update.dense_gradients for update in updates], counts),
         max(updates, key=lambda update: update.examples).dense_state,
-        examples,
+        sum(counts),
         min(update.version for update in updates),
     )
+
+
+def mean_gradients(gradients: Sequence[np.ndarray], examples: Sequence[int]) -> np.ndarray:
+    """Each is a mean over its own examples."""
+    if len(gradients) == 1:
+        return gradients[0]
+    mean, total = np.zeros(len(gradients[0]), np.float32), max(sum(examples), 1)
+    for own, count in zip(gradients, examples, strict=True):
+        mean += np.float32(count / total) * own
+    return mean

@@ -1,6 +1,6 @@
 """Arrays as the bytes of shard.proto. What comes from a socket is checked here."""
 
-import math
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,15 +27,14 @@ def encode_ids(ids: IdList, with_counts: bool) -> Ids:
 
 
 def encode_arrays(arrays: Sequence[Any]) -> bytes:
-    return b"".join(np.asarray(array).tobytes() for array in arrays)
+    return b"".join(np.ravel(array).view(np.uint8).data for array in arrays)
 
 
-def decode_arrays(data: bytes, like: Sequence[Any], name: str) -> list[np.ndarray]:
-    """Arrays of the shapes and types of the variables `like`."""
-    sizes = [math.prod(v.shape) * np.dtype(v.dtype).itemsize for v in like]
-    require(len(data) == sum(sizes), f"{name} must have {sum(sizes)} bytes, got {len(data)}")
-    starts = np.cumsum([0, *sizes])[:-1]
-    return [np.ndarray(v.shape, v.dtype, data, at) for v, at in zip(like, starts, strict=True)]
+def decode_arrays(data: Any, like: Sequence[np.ndarray], name: str) -> list[np.ndarray]:
+    """Views of the bytes `data`, of the shapes and types of the arrays `like`."""
+    *starts, size = itertools.accumulate((array.nbytes for array in like), initial=0)
+    require(len(data) == size, f"{name} must have {size} bytes, got {len(data)}")
+    return [np.ndarray(a.shape, a.dtype, data, at) for a, at in zip(like, starts, strict=True)]
 
 
 class RowCodec:

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from monolith_ps.shard.estimators import UPDATES
+from monolith_ops.tf.library import ops
 
 
 class DenseVariables:
@@ -43,6 +43,10 @@ class DenseVariables:
     def state(self) -> dict[str, np.ndarray]:
         return {name: variable.numpy() for name, variable in self._named().items()}
 
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of the arrays of `state`."""
+        return {name: tuple(variable.shape) for name, variable in self._named().items()}
+
     def load_state(self, state: Mapping[str, np.ndarray]) -> None:
         for name, variable in self._named().items():
             variable.assign(state[name])
@@ -52,7 +56,7 @@ class DenseVariables:
             self._compiled(gradients[:count])
         estimated = zip(self.estimators, self.trainable[count:], gradients[count:], strict=True)
         for name, variable, statistics in estimated:
-            variable.assign(UPDATES[name](variable.value, statistics, examples))
+            variable.assign(ops.monolith_estimate(variable.value, statistics, examples, name))
 
     def _optimize(self, gradients: Sequence[tf.Tensor]) -> None:
         self._optimizer.apply(gradients, self._optimized)

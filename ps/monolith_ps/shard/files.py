@@ -2,21 +2,18 @@
 
 import threading
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from monolith_base.errors import InputError
 from monolith_base.files import Location
 from monolith_ops.table_set import TableSet
 from monolith_ops.table_spec import slices_of
 from monolith_ps.shard.handover import HandoverState, read_handover, write_handover
+from monolith_ps.shard.hosted_tower import HostedTower
 from monolith_ps.snapshot import named_tensors
 from monolith_ps.snapshot.cursors import SnapshotCursors
 from monolith_ps.snapshot.folders import snapshot_folder
 from monolith_ps.snapshot.manifest import CommittedFolder, PartIndex, Parts, write_parts
-from monolith_ps.snapshot.reader import DENSE, ROWS, Snapshot, rows_part
-
-if TYPE_CHECKING:
-    from monolith_ps.shard.hosted_tower import HostedTower
+from monolith_ps.snapshot.reader import DENSE, ROWS, Snapshot, piece_part, rows_part
 
 
 class ShardFiles:
@@ -26,10 +23,11 @@ class ShardFiles:
         index: int,
         shards: int,
         tables: TableSet,
-        tower: "HostedTower | None",
+        tower: HostedTower,
     ):
         self._directory = directory
         self._handover = directory / "handover" / f"{index}-of-{shards}"
+        self._first_handover = directory / "handover" / f"0-of-{shards}"
         self._index = index
         self._slices = slices_of(index, shards)
         self._tables = tables
@@ -43,10 +41,10 @@ class ShardFiles:
             self._load(snapshot, snapshot.row_chunks(self._slices))
             self.rollbacks = snapshot.rollbacks
             self.cursors.note_loaded(snapshot.number)
-        handover = read_handover(self._handover)
-        if not handover or handover.state.rollbacks != self.rollbacks:
-            return
-        if set(self.cursors.numbers) <= set(handover.state.follows):
+        first = self._usable(self._first_handover) if self._index else None
+        if first and first.format_version == 1:
+            self._load(first, [])
+        if handover := self._usable(self._handover):
             self._load(handover, handover.chunks(ROWS))
             if set(self.cursors.numbers) != set(handover.state.follows):
                 self.hand_over()  # The number of a snapshot that failed will be given out again.
@@ -57,28 +55,34 @@ class ShardFiles:
             cursor = self.cursors.of(base)
             self.cursors.note_saving(number, base)
             folder = snapshot_folder(self._directory, number)
-            return write_parts(folder, self._parts(rows_part(self._index), cursor))
+            dense = piece_part(self._index) if self._tower.is_cut else DENSE
+            return write_parts(folder, self._parts(rows_part(self._index), dense, cursor))
 
     def hand_over(self) -> None:
         """Saves what has changed since the last snapshots, outside of them."""
         with self._lock:
             cursor = self.cursors.seal_since_oldest()
             state = HandoverState(follows=self.cursors.numbers, rollbacks=self.rollbacks)
-            write_handover(self._handover, state, self._parts(ROWS, cursor))
+            write_handover(self._handover, state, self._parts(ROWS, DENSE, cursor))
 
     def finish(self) -> None:
         self._handover.remove()
 
-    def _parts(self, rows_name: str, cursor: int) -> Parts:
+    def _usable(self, directory: Location) -> CommittedFolder[HandoverState] | None:
+        handover = read_handover(directory)
+        if not handover or handover.state.rollbacks != self.rollbacks:
+            return None
+        return handover if set(self.cursors.numbers) <= set(handover.state.follows) else None
+
+    def _parts(self, rows_name: str, dense_name: str, cursor: int) -> Parts:
         parts: dict = {rows_name: lambda: self._tables.chunks(cursor, slices=self._slices)}
-        if self._tower:
-            state = self._tower.state()
+        if state := self._tower.state():
             if not named_tensors.are_finite(state):
                 raise InputError("training has diverged, and is not saved")
-            parts[DENSE] = lambda: [named_tensors.encode(state)]
+            parts[dense_name] = lambda: [named_tensors.encode(state)]
         return parts
 
     def _load(self, saved: CommittedFolder, row_chunks: Iterable[bytes]) -> None:
         self._tables.load(row_chunks, self._slices)
-        if self._tower:
+        if DENSE in saved.parts:
             self._tower.saved = named_tensors.decode(saved.read(DENSE))

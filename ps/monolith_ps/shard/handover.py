@@ -12,7 +12,8 @@ from monolith_ps.snapshot.manifest import (
     write_parts,
 )
 
-_VERSION = 1
+# In version 1 shard 0 had the whole tower, and the others none of it.
+_VERSION = 2
 
 
 class HandoverState(BaseModel):

@@ -28,8 +28,12 @@ class OffsetAssigner:
                     self._add(offset_range)
 
     def assign_offsets(self, step: int, proposal: Span | None) -> Span | None:
-        """The first range from `step` on. If there is none, the proposal becomes it."""
+        """The range that has `step`, or the next. If there is none, the proposal becomes it."""
         with self._lock:
+            if place := bisect.bisect_right(self._ranges, step, key=_step_of):
+                begun = self._ranges[place - 1]
+                if step < begun.first_step + begun.steps:
+                    return begun
             if proposal and not self._first_from(step):
                 self._add(proposal)
             return self._first_from(step)
@@ -39,11 +43,8 @@ class OffsetAssigner:
         return self._ranges[place] if place < len(self._ranges) else None
 
     def _add(self, offset_range: Span) -> None:
-        bisect.insort(
-            self._ranges,
-            Span(first_step=offset_range.first_step, plan=offset_range.plan),
-            key=_step_of,
-        )
+        copy = Span.FromString(offset_range.SerializeToString())  # Not a view of a whole request.
+        bisect.insort(self._ranges, copy, key=_step_of)
         self._bytes += len(offset_range.plan)
         while len(self._ranges) > _MAX_RANGES or (self._bytes > _MAX_BYTES and self._ranges[1:]):
             self._bytes -= len(self._ranges.pop(0).plan)

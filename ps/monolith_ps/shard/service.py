@@ -3,44 +3,46 @@
 import json
 import logging
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import grpc
 
 from monolith_base import telemetry
 from monolith_base.errors import InputError
 from monolith_base.files import Location
-from monolith_ops.routing import owners
+from monolith_base.network import MAX_MESSAGE_BYTES
+from monolith_ops.rpc import Request, Responder
 from monolith_ops.table_set import TableSet, TableStats
 from monolith_ps import shard_pb2 as messages
 from monolith_ps.protocol.cluster_spec import ClusterSpec, compare
-from monolith_ps.protocol.handlers import handler
-from monolith_ps.protocol.id_lists import IdList, PartitionedIds
-from monolith_ps.protocol.merging import Update, merge_updates
-from monolith_ps.protocol.requests import check_sender, decode_push
+from monolith_ps.protocol.handlers import handler, service_of
 from monolith_ps.protocol.step_barrier import StepBarrier, TryAgain, pull_tick, push_tick
-from monolith_ps.protocol.wire import Malformed, RowCodec, require
+from monolith_ps.protocol.wire import Malformed, require
+from monolith_ps.shard.event_time import SlowestClock
 from monolith_ps.shard.files import ShardFiles
+from monolith_ps.shard.hosted_tower import HostedTower
 from monolith_ps.shard.offset_assigner import OffsetAssigner
 from monolith_ps.shard.worker_registry import WorkerRegistry
+from monolith_ps.snapshot import named_tensors
 from monolith_ps.snapshot.reader import Snapshot
-
-if TYPE_CHECKING:
-    from monolith_ps.shard.hosted_tower import HostedTower
 
 _log = logging.getLogger("monolith")
 
 
 class ShardService:
-    """Shard 0 also holds the `tower`, and keeps asynchronous workers within `max_lead` steps."""
+    """Python decides when a request acts, and C++ reads it and answers it.
+
+    Shard 0 also keeps asynchronous workers within `max_lead` steps.
+    """
 
     def __init__(
         self,
         spec: ClusterSpec,
         index: int,
-        tower: "HostedTower | None",
+        tower: HostedTower,
         directory: Location,
         deadline: float,
+        node: str = "",
     ):
         self.tables = TableSet(spec.tables, spec.seed)
         self.tower = tower
@@ -49,10 +51,22 @@ class ShardService:
         self._spec = spec
         self._index = index
         self._deadline = deadline
-        self._codec = RowCodec(spec.dims, spec.wire)
+        self._node = node
+        self._responder = Responder(
+            self.tables, index, spec.shards, MAX_MESSAGE_BYTES, spec.workers, spec.wire
+        )
+        self._has_ttl = any(table.ttl for table in spec.tables.values())
+        self._clock = SlowestClock()
         self._barrier = StepBarrier(range(spec.workers))
+        self._pulled_ahead = StepBarrier(range(spec.workers))  # These come out of their turn.
         self._offsets = OffsetAssigner()
         self._is_ready = False
+
+    @property
+    def service(self) -> dict[str, Callable]:
+        return service_of(
+            self, messages.DESCRIPTOR.services_by_name["Shard"], as_bytes=["Exchange"]
+        )
 
     def restore(self, snapshot: Snapshot | None) -> None:
         """Until this returns, workers are told to wait."""
@@ -74,13 +88,14 @@ class ShardService:
         require(request.worker < self._spec.workers, f"there is no worker {request.worker}")
         if not self._is_ready or request.rollbacks != self.files.rollbacks:
             return messages.JoinReply(is_ready=False)
-        if self.tower:
-            self.tower.declare(request.weights, request.trainable, request.estimators)
+        self.tower.declare(request)
         self._offsets.recall(request.spans)
-        files = self.registry.join(request.worker, request.files)
+        files = self.registry.join(request.worker, request.files, request.node)
         _log.info("worker %s has joined", request.worker)
         passed = self._barrier.passed[request.worker]
-        return messages.JoinReply(is_ready=True, passed=passed, files=files)
+        return messages.JoinReply(
+            is_ready=True, passed=passed, files=files, has_exchange=True, node=self._node.encode()
+        )
 
     @handler
     def Heartbeat(self, request: messages.HeartbeatRequest, _: Any) -> messages.HeartbeatReply:
@@ -98,47 +113,24 @@ class ShardService:
         return self._offsets.assign_offsets(request.step, proposal) or messages.Span()
 
     @handler
+    def Exchange(self, request: bytes, context: Any) -> bytes:
+        return self._exchange(request, context)
+
+    @handler
     def Pull(self, request: messages.PullRequest, context: Any) -> messages.PullReply:
-        ids = self._codec.decode_ids(request.ids, with_counts=request.step > 0)
-        self._check(request, ids)
-        has_time = request.HasField("time")
-        require(0 <= request.time < 2**32, "a time must be in seconds since 1970")
-        needs_time = request.step and any(table.ttl for table in self._spec.tables.values())
-        require(has_time or not needs_time, "a table has a ttl, so a pull needs a time")
-
-        def admit(lists: list[IdList]) -> Sequence[Any]:
-            if request.expire:
-                self.tables.expire(request.time)
-            moment = [request.time] if has_time else [], [request.step]
-            if len(lists) == 1:
-                return [self.tables.read_or_admit(*lists[0], *moment)]
-            parts = PartitionedIds.merged(lists, self._codec.dims)
-            return parts.take(self.tables.read_or_admit(*parts.whole, *moment))
-
-        rows = None
-        if request.step:
-            if self.tower and not self._spec.synchronous:
-                self._barrier.note(request.workers[0], push_tick(request.step - 1))
-                slowest = push_tick(request.step - 1 - self._spec.max_lead)
-                self._barrier.wait_for_all(slowest, context.is_active)
-            rows = self._once(request, pull_tick(request.step), ids, admit, context)
-        if rows is None:
-            rows = self.tables.read(ids.ids, ids.splits)
-        weights, version = self.tower.weights() if self.tower else (b"", 0)
-        return messages.PullReply(
-            rows=self._codec.encode_rows(rows), weights=weights, version=version
-        )
+        exchange = messages.ExchangeRequest(pull=request).SerializeToString()
+        return messages.PullReply.FromString(self._exchange(exchange, context))
 
     @handler
     def Push(self, request: messages.PushRequest, context: Any) -> messages.PushReply:
-        update = decode_push(request, self._codec)
-        self._check(request, update.ids)
-        if self.tower:
-            self.tower.check(update)
-        else:
-            require(not len(update.dense_gradients), "only shard 0 takes dense gradients")
-        self._once(request, push_tick(request.step), update, self._apply, context)
+        self._exchange(messages.ExchangeRequest(push=request).SerializeToString(), context)
         return messages.PushReply()
+
+    @handler
+    def Tower(self, request: messages.TowerRequest, _: Any) -> messages.TowerReply:
+        if not self.tower.is_declared:
+            raise TryAgain("no worker has joined")
+        return messages.TowerReply(weights=named_tensors.encode(self.tower.weights()))
 
     @handler
     def Save(self, request: messages.SaveRequest, context: Any) -> messages.SaveReply:
@@ -157,31 +149,63 @@ class ShardService:
         return messages.StatsReply(
             **{key: [getattr(table, key) for table in stats] for key in TableStats.__match_args__},
             synced_bytes=telemetry.synced_bytes(),
-            mean_staleness=tower.total_staleness / max(tower.version, 1) if tower else 0,
-            max_staleness=tower.max_staleness if tower else 0,
+            mean_staleness=tower.total_staleness / max(tower.version, 1),
+            max_staleness=tower.max_staleness,
         )
 
-    def _apply(self, updates: list[Update]) -> list[None]:
-        update = merge_updates(updates, self._codec.dims)
-        self.tables.update(update.ids.ids, update.ids.splits, update.row_gradients)
-        if self.tower:
-            self.tower.apply(update)
-        return [None] * len(updates)
+    def _exchange(self, exchange: bytes, context: grpc.ServicerContext) -> bytes:
+        push, pull = self._responder.check(exchange)
+        self._check(push, pull)
+        if push:
+            self._once(push, push_tick(push.step), self._apply, context)
+        if not pull:
+            return b""
+        reply = self._train_pull(pull, context) if pull.step else None
+        return reply or self._responder.answer([pull], False, self.tower.reply_fields())[0]
+
+    def _check(self, push: Request | None, pull: Request | None) -> None:
+        """Before a request joins a round, where its fault would fall on the other workers too."""
+        for request in filter(None, (push, pull)):
+            require(self._spec.synchronous or len(request.workers) == 1, "a request has one worker")
+            self._require_joined(request.workers)
+        if push:
+            self.tower.check(push)
+        if pull:
+            needs_time = self._has_ttl and pull.step and pull.id_count
+            require(pull.has_time or not needs_time, "a table has a ttl, so a pull needs a time")
+            require(not (pull.is_ahead and self._spec.synchronous), "no pull may come ahead")
+
+    def _train_pull(self, pull: Request, context: grpc.ServicerContext) -> bytes | None:
+        """None for a repeat."""
+        if self._index == 0 and not self._spec.synchronous:
+            self._barrier.note(pull.workers[0], push_tick(pull.step - 1 - pull.is_ahead))
+            slowest = push_tick(pull.step - 1 - self._spec.max_lead)
+            self._barrier.wait_for_all(slowest, context.is_active)
+        if pull.is_ahead:
+            return self._pulled_ahead.alone(
+                pull.workers[0], pull.step, lambda: self._admit([pull])[0]
+            )
+        return self._once(pull, pull_tick(pull.step), self._admit, context)
+
+    def _admit(self, pulls: list[Request]) -> list[bytes]:
+        for pull in pulls:
+            if pull.has_time:
+                self._clock.note(pull.workers, pull.step, pull.time)
+        if any(pull.expire for pull in pulls):
+            self.tables.expire(self._clock.now(pulls[0].step))
+        return self._responder.answer(pulls, True, self.tower.reply_fields())
+
+    def _apply(self, pushes: list[Request]) -> list[None]:
+        self._responder.apply(pushes)
+        self.tower.apply(pushes)
+        return [None] * len(pushes)
 
     def _once(
-        self, request: Any, tick: int, item: Any, act: Callable, context: grpc.ServicerContext
+        self, request: Request, tick: int, act: Callable, context: grpc.ServicerContext
     ) -> Any:
         if self._spec.synchronous:
-            return self._barrier.together(request.workers, tick, item, act, context.is_active)
-        return self._barrier.alone(request.workers[0], tick, lambda: act([item])[0])
-
-    def _check(self, request: Any, ids: IdList) -> None:
-        """Before a request joins a round, where its fault would fall on the other workers too."""
-        check_sender(request, range(self._spec.workers))
-        require(self._spec.synchronous or len(request.workers) == 1, "a request has one worker")
-        is_ours = (owners(ids.ids, self._spec.shards) == self._index).all()
-        require(request.shard == self._index and is_ours, f"this is shard {self._index}")
-        self._require_joined(request.workers)
+            return self._barrier.together(request.workers, tick, request, act, context.is_active)
+        return self._barrier.alone(request.workers[0], tick, lambda: act([request])[0])
 
     def _require_joined(self, workers: Sequence[int]) -> None:
         if not self.registry.joined.issuperset(workers):

@@ -20,14 +20,16 @@ class WorkerRegistry:
         self._heard = [time.monotonic()] * workers
         self._reported = [0] * workers
         self._told_done: set[int] = set()
+        self._nodes: dict[int, bytes] = {}
         self._files: Sequence[int] | None = None
         self._reports: collections.deque[bytes] = collections.deque()
         self._lock = threading.Lock()
 
-    def join(self, worker: int, files: Sequence[int]) -> Sequence[int]:
+    def join(self, worker: int, files: Sequence[int], node: bytes) -> Sequence[int]:
         """Returns the job's files: those of the first worker, even if more have come since."""
         with self._lock:
             self.joined.add(worker)
+            self._nodes[worker] = node
             self._heard[worker] = time.monotonic()
             self._files = list(files) if self._files is None else self._files
             return self._files
@@ -44,6 +46,8 @@ class WorkerRegistry:
             reply = HeartbeatReply(
                 missing=self.missing(), reported_step=min(self._reported), is_done=self.is_done
             )
+            if len(self._nodes) == len(self._heard) and (node := self._nodes[beat.worker]):
+                reply.neighbours.extend(sorted(w for w, n in self._nodes.items() if n == node))
             while self._reports and beat.worker == CHIEF:
                 reply.reports.append(self._reports.popleft())
             return reply

@@ -10,6 +10,7 @@ class FileRecord(BaseModel):
     size: int
     crc32: int
     version: str  # While this stays the same, the file is not read again for its checksum.
+    ends_only: bool = False  # The checksum is of its first and last bytes.
 
     @property
     def content(self) -> tuple[int, int]:

@@ -148,3 +148,8 @@ def version_for(state: SavedState, parts: PartIndex) -> int:
 
 def rows_part(shard: int) -> str:
     return f"rows-{shard}.bin"
+
+
+def piece_part(shard: int) -> str:
+    """A shard's piece of the tower, until the chief has joined them into DENSE."""
+    return f"dense-{shard}.npz"

@@ -24,14 +24,14 @@ _MIN_GUARDED_ROWS = 100
 class Publisher(contextlib.AbstractContextManager):
     """Publishes on the schedule of `options`, unless sync is held or the shard is rolled back.
 
-    It begins once the run has a snapshot, which names the model. `weights` are the tower's, and
-    `rollbacks` is the count at which the shard's rows were loaded.
+    It begins once the run has a snapshot, which names the model. `weights` gives the tower's, at
+    least as new as a snapshot's. `rollbacks` is the count at which the shard's rows were loaded.
     """
 
     def __init__(
         self,
         sender: DeltaSender,
-        weights: Callable[[], Mapping[str, np.ndarray]],
+        weights: Callable[[Snapshot], Mapping[str, np.ndarray]],
         options: SyncOptions,
         watch: ControlWatch,
         rollbacks: int,
@@ -74,7 +74,7 @@ class Publisher(contextlib.AbstractContextManager):
             # Before the weights are read, so that they are at least as new.
             if not (snapshot := Snapshot.latest(control.directory, control)):
                 return False
-            weights = named_tensors.of_tower(self._weights())
+            weights = self._weights(snapshot)
             if not named_tensors.are_finite(weights):
                 self._hold("a weight of the tower is not finite")
                 return False

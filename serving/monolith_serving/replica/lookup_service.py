@@ -1,18 +1,15 @@
 """A serving shard, behind lookup.proto."""
 
-import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import grpc
-import numpy as np
 
 from monolith_base.network import MAX_MESSAGE_BYTES, Refusal
-from monolith_ops.routing import owners
-from monolith_ps.protocol.handlers import handler
+from monolith_ops.rpc import Responder, run_of_read
+from monolith_ps.protocol.handlers import handler, service_of
 from monolith_ps.protocol.wire import require
 from monolith_serving import lookup_pb2 as messages
-from monolith_serving.lookup_pb2_grpc import add_LookupServicer_to_server
 from monolith_serving.replica.follower import Follower, ReplicaSettings
 from monolith_serving.replica.replica import Replica
 
@@ -24,7 +21,7 @@ class LookupService:
 
     @property
     def service(self) -> dict[str, Callable]:
-        return {"monolith.lookup.v1.Lookup": functools.partial(add_LookupServicer_to_server, self)}
+        return service_of(self, messages.DESCRIPTOR.services_by_name["Lookup"], as_bytes=["Read"])
 
     def replicas(self) -> list[Replica]:
         """Those that are whole."""
@@ -44,22 +41,9 @@ class LookupService:
         return messages.DescribeReply(shard=self._shard, shards=self._shards, models=models)
 
     @handler
-    def Read(self, request: messages.ReadRequest, _: Any) -> messages.ReadReply:
-        replica, data, counts = self._find(request.run), request.ids, request.counts
-        dims = list(replica.model.dims.values())
-        require(len(counts) == len(dims), f"counts must have {len(dims)} values, one a table")
-        splits = np.cumsum([0, *counts])
-        require(len(data) == 8 * splits[-1], f"ids must have {8 * splits[-1]} bytes, by the counts")
-        require(
-            4 * (np.diff(splits) @ dims) <= MAX_MESSAGE_BYTES,
-            f"the rows of these ids would take over {MAX_MESSAGE_BYTES >> 20} MiB",
-        )
-        ids = np.frombuffer(data, np.int64)
-        require(
-            self._shards == 1 or (owners(ids, self._shards) == self._shard).all(),
-            f"ids has some that are not of this shard, {self._shard} of {self._shards}",
-        )
-        return messages.ReadReply(rows=replica.tables.read(ids, splits).tobytes())
+    def Read(self, request: bytes, _: Any) -> bytes:
+        tables = self._find(run_of_read(request)).tables
+        return Responder(tables, self._shard, self._shards, MAX_MESSAGE_BYTES).read(request)
 
     @handler
     def Weights(self, request: messages.WeightsRequest, _: Any) -> messages.WeightsReply:

@@ -6,17 +6,19 @@ import pytest
 
 from monolith import InputError
 from monolith.job.spec import load_job
+from monolith.learner.learner import Learner
 from monolith_base.errors import ClusterError
 from monolith_base.files import Location
 from monolith_ops.table_set import TableSet
 from monolith_ops.table_spec import Table
 from monolith_ps.shard.files import ShardFiles
+from monolith_ps.shard.hosted_tower import HostedTower
 from monolith_ps.snapshot.folders import snapshot_folder
 from monolith_ps.snapshot.reader import Snapshot
 from monolith_ps.snapshot.writer import commit
 from tests.monolith.cluster.test_results import assert_same_scores
 from tests.monolith.cluster.threads import Cluster, train_alone
-from tests.monolith.training.models import EVENTS, as_csv
+from tests.monolith.training.models import EVENTS, as_csv, step_by_step
 from tests.oracle.chunks import rows_of
 from tests.ps.snapshots import saved_state
 
@@ -37,14 +39,16 @@ def save_meanwhile(cluster, worker):
 
 
 def before(worker, method, step, action):
-    store, original = worker._learner.store, getattr(worker._learner.store, method)
+    """Acts just before the worker's pull or push of that step."""
+    store = step_by_step(worker)._learner.store
+    original = getattr(store.exchanges, method)
 
     def interrupted(*arguments):
-        if worker._learner.state.step == step:
+        if store._step == step:
             action()
         return original(*arguments)
 
-    setattr(store, method, interrupted)
+    setattr(store.exchanges, method, interrupted)
     return worker
 
 
@@ -88,7 +92,7 @@ def test_a_shard_that_is_stopped_hands_everything_to_its_next_life(job, tmp_path
 def test_a_handover_is_not_loaded_over_a_later_snapshot_with_a_failed_ones_number(tmp_path):
     def next_life():
         tables = TableSet({"t": Table(1)})
-        files = ShardFiles(Location(tmp_path), 0, 1, tables, None)
+        files = ShardFiles(Location(tmp_path), 0, 1, tables, HostedTower(None))
         files.restore(Snapshot.latest(Location(tmp_path)))
         return tables, files
 
@@ -105,7 +109,7 @@ def test_a_handover_is_not_loaded_over_a_later_snapshot_with_a_failed_ones_numbe
 def test_a_lost_shard_lacks_only_what_came_after_its_last_increment(job, tmp_path):
     with Cluster(job, tmp_path / "run", 2, [1], "cluster.full_snapshot_every=3") as cluster:
         shards, worker = [cluster.start_shard(i) for i in (0, 1)], cluster.new_worker(0)
-        learner, saved, learn = worker._learner, [], worker._learner.learn
+        learner, saved, learn = step_by_step(worker)._learner, [], worker._learner.learn
 
         def rows():
             return [rows_of(shard.service.tables) for shard in shards]

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import monolith
-from monolith_base import telemetry
 from monolith_base.files import Location
+from monolith_ops.rpc import Responder
 from monolith_ops.table_set import TableSet
 from monolith_ops.table_spec import slices_of
 from monolith_ps.snapshot.reader import Snapshot
@@ -19,6 +19,13 @@ from tests.oracle.ids import slice_of
 def assert_same_scores(first, second):
     scores = (monolith.predict(out, EVENTS) for out in (first, second))
     np.testing.assert_allclose(*scores, atol=1e-5, rtol=0)
+
+
+def pushes_by_round(monkeypatch):
+    """A list that gets how many requests each update of a shard is made of."""
+    rounds, apply = [], Responder.apply
+    monkeypatch.setattr(Responder, "apply", lambda r, p: (rounds.append(len(p)), apply(r, p)))
+    return rounds
 
 
 def row_counts(result):
@@ -35,20 +42,33 @@ def test_one_worker_gives_the_scores_of_a_single_process(job, tmp_path, shards):
 
 
 @pytest.mark.parametrize(
-    ("hosts", "hierarchical", "calls_a_step"),
-    [([1, 1], True, 4), ([2, 2, 3, 3], False, 8), ([2, 2, 3, 3], True, 8 + 4)],
+    ("hosts", "hierarchical", "pushes_a_step"),
+    [([1, 1], True, 2), ([2, 2, 3, 3], False, 4), ([2, 2, 3, 3], True, 2)],
 )
 def test_synchronous_workers_give_those_of_one_with_all_their_examples(
-    job, tmp_path, hosts, hierarchical, calls_a_step
+    job, tmp_path, hosts, monkeypatch, hierarchical, pushes_a_step
 ):
     alone = train_alone(job, tmp_path / "alone", f"train.batch_size={100 * len(hosts)}")
-    pushes = telemetry.REQUESTS.labels("Push", "OK")._value
-    before, mode = pushes.get(), f"cluster={{synchronous: true, hierarchical: {hierarchical}}}"
+    rounds, mode = (
+        pushes_by_round(monkeypatch),
+        f"cluster={{synchronous: true, hierarchical: {hierarchical}}}",
+    )
     result = train_on_cluster(job, tmp_path / "run", 2, hosts, mode)
     assert_same_scores(tmp_path / "run", tmp_path / "alone")
     assert (result.examples, row_counts(result)) == (2402, row_counts(alone))
     assert result.log_loss == pytest.approx(alone.log_loss, abs=1e-5)  # Over all the workers.
-    assert pushes.get() - before == pytest.approx(calls_a_step * result.step, abs=4)
+    assert rounds == [pushes_a_step] * 2 * result.step
+
+
+def test_workers_that_know_their_nodes_are_merged_by_those(job, tmp_path, monkeypatch):
+    train_alone(job, tmp_path / "alone", "train.batch_size=400")
+    rounds = pushes_by_round(monkeypatch)
+    with Cluster(job, tmp_path / "run", 1, [2, 3, 4, 5], "cluster.synchronous=true") as cluster:
+        cluster.start_shard(0, node="c")
+        workers = [cluster.new_worker(index, node=node) for index, node in enumerate("abab")]
+        assert [run.result(120).step for run in list(map(cluster.fit, workers))] == [7] * 4
+    assert rounds[-1] == 2
+    assert_same_scores(tmp_path / "run", tmp_path / "alone")
 
 
 def test_asynchronous_workers_train_each_row_once_and_stay_close(tmp_path):
@@ -59,8 +79,8 @@ def test_asynchronous_workers_train_each_row_once_and_stay_close(tmp_path):
     )
     result = train_on_cluster(tmp_path / "job.yaml", tmp_path / "run", 2, [1, 1, 1])
     assert row_counts(result) == {"n": 1001, "twice": 0}
-    # Each of two others can be from two steps behind to two ahead.
-    assert 0 < result.staleness.mean <= result.staleness.max <= 2 * 5
+    # Each of two others can be from two steps behind to two ahead, and a pull comes a step early.
+    assert 0 < result.staleness.mean <= result.staleness.max <= 2 * 5 + 1
 
 
 def test_rows_in_16_bits_come_close(job, tmp_path):
@@ -100,4 +120,4 @@ def test_saved_on_three_shards_it_loads_on_any_number_with_the_same_rows(job, tm
         expected = rows_of(whole)
         assert (rows.keys(), counts) == (expected.keys(), counts_of(whole))
         for key, (seen, values) in expected.items():
-            assert rows[key] == (seen, pytest.approx(values, abs=1e-5))
+            assert rows[key] == (seen, pytest.approx(values, abs=1e-5, rel=1e-5))

@@ -25,9 +25,9 @@ class Cluster(contextlib.ExitStack):
         self.workers = [f"127.0.0.{host}:{next(ports)}" for host in hosts]
         self.threads = self.enter_context(concurrent.futures.ThreadPoolExecutor(32))
 
-    def topology(self, role, index, **network):
+    def topology(self, role, index, node="", **network):
         host = (self.shards if role == "ps" else self.workers)[index].partition(":")[0]
-        return Topology(role, index, self.shards, self.workers, Network(host, **network))
+        return Topology(role, index, self.shards, self.workers, Network(host, **network), node)
 
     def start_shard(self, index, **network):
         role = ShardRole(self.job, self.path, self.out, self.topology("ps", index, **network))

@@ -12,7 +12,7 @@ import monolith
 from monolith import Data, Feature, Label, Table, models, optimizers
 from monolith.data.label_signal import auc
 from monolith.learner.learner import Learner
-from monolith_ps.shard import estimators
+from monolith_ops import estimators
 from tests.checkout import ROOT
 from tests.monolith.training.models import EVENTS, new_trainer, state_of
 
@@ -143,12 +143,10 @@ def test_wide_models_run_fewer_steps_in_one_call(features, steps):
 
 
 def test_running_moments_are_those_of_all_examples():
-    values, state = np.random.default_rng(0).normal(50, 3, (1000, 2)), tf.zeros([3, 2])
+    values, state = np.random.default_rng(0).normal(50, 3, (1000, 2)), np.zeros((3, 2), "f")
     for part in np.split(values, [1, 300, 310]):
         statistics = [part.mean(axis=0), (part - 47).mean(axis=0), ((part - 47) ** 2).mean(axis=0)]
-        state = estimators.update_moments(
-            state, tf.constant(np.float32(statistics)), len(part) * 1.0
-        )
+        estimators.update(estimators.MOMENTS, state, np.ravel(statistics), len(part))
     np.testing.assert_allclose(state, [values.mean(axis=0), values.var(axis=0), [1000] * 2], 1e-4)
 
 
@@ -156,7 +154,7 @@ def test_a_newton_step_on_least_squares_is_ridge_regression():
     random = np.random.default_rng(0)
     x, y = random.normal(size=(20, 4)), random.normal(size=20)
     statistics = np.column_stack([x.T @ x, x.T @ y, np.zeros((4, 2))])[None] / 20
-    state = estimators.update_newton(tf.zeros([1, 4, 7]), tf.constant(statistics, tf.float32), 20.0)
+    estimators.update(estimators.NEWTON, state := np.zeros((1, 4, 7), "f"), statistics.ravel(), 20)
     np.testing.assert_allclose(
         state[0, :, -2], np.linalg.solve(np.eye(4) + x.T @ x, x.T @ y), 0, 1e-4
     )

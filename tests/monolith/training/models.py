@@ -3,6 +3,7 @@
 import pyarrow.csv
 
 import monolith
+from monolith.learner.learner import Learner
 from monolith.simulator import simulate
 from tests.oracle.chunks import counts_of, rows_of
 
@@ -26,3 +27,9 @@ def as_csv(path, events=EVENTS):
     path.parent.mkdir(exist_ok=True)
     pyarrow.csv.write_csv(events, path)
     return path
+
+
+def step_by_step(trainer):
+    """So that a test can act between any two steps."""
+    trainer._learner.__class__ = type("Stepwise", (Learner,), {"steps_at_once": 1})
+    return trainer

@@ -70,6 +70,24 @@ def test_rows_follow_at_once_weights_on_their_schedule_and_all_at_the_end(tmp_pa
         eventually(lambda: is_copy(follower, trainer))
 
 
+def test_a_new_replica_gets_only_what_its_snapshot_lacks_and_keeps_its_streams(tmp_path):
+    trainer = new_trainer(directory=tmp_path)
+    trainer.fit(GOOD)
+    with trainer.syncing(every=1):
+        for events in (None, LATER):
+            if events:
+                trainer.fit(events)
+            with serving(tmp_path) as follower:
+                follower.wait_for(time.time())
+                (stream,) = follower.streams
+                assert is_copy(follower, trainer, with_weights=False)
+                assert not stream.has_changed_rows
+                control = Control.read(Location(tmp_path))
+                control.set_trainers(control.trainers.model_copy(update={"time": 0}))
+                follower._poll()
+                assert follower.streams == [stream]
+
+
 def test_a_hold_by_hand_keeps_serving_as_it_is_even_across_a_restart(tmp_path):
     trainer = new_trainer(directory=tmp_path, keep_snapshots=1)
     trainer.fit(GOOD)

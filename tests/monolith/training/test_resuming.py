@@ -6,11 +6,12 @@ import pytest
 import monolith
 from monolith import Data, InputError, optimizers
 from monolith_base.files import Location
-from tests.monolith.training.models import EVENTS, as_csv, new_trainer, state_of
+from monolith_ps.snapshot.reader import Snapshot
+from tests.monolith.training.models import EVENTS, as_csv, new_trainer, state_of, step_by_step
 
 
 def stop_during(trainer, step, stop):
-    learn = trainer._learner.learn
+    learn = step_by_step(trainer)._learner.learn
 
     def learn_and_stop(prepared):
         if trainer._learner.state.step + 1 == step:
@@ -83,3 +84,17 @@ def test_a_model_that_contradicts_the_snapshot_is_refused_with_the_difference(tm
 def test_two_runs_cannot_share_a_folder(tmp_path):
     with Location(tmp_path).exclusive(), pytest.raises(InputError, match="another run"):
         new_trainer(directory=tmp_path).fit(EVENTS)
+
+
+def test_many_files_are_listed_beside_the_manifest_and_still_trained_once(tmp_path):
+    def run():
+        return new_trainer(directory=tmp_path / "run").fit(tmp_path / "days").examples
+
+    for day in range(300):
+        as_csv(tmp_path / f"days/{day}.csv", EVENTS[day : day + 1])
+    assert run() == 300
+    as_csv(tmp_path / "days/new.csv", EVENTS[:7])
+    assert run() == 7
+    latest = Snapshot.latest(Location(tmp_path / "run"))
+    assert (latest.format_version, (latest.folder / "manifest.json").size() < 8000) == (3, True)
+    assert [len(group.files) for group in latest.position().groups] == [300, 1]

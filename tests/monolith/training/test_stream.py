@@ -3,10 +3,12 @@
 import concurrent.futures
 import contextlib
 import datetime
+import itertools
 import signal
 import threading
 import time
 
+import numpy as np
 import pytest
 import tensorflow as tf
 from confluent_kafka.admin import AdminClient, NewPartitions
@@ -14,6 +16,7 @@ from confluent_kafka.admin import AdminClient, NewPartitions
 import monolith
 from deploy.local.commands import Command
 from monolith import Stream
+from monolith.data.topic_reader import TopicReader
 from monolith.job.assembly import build_trainer
 from monolith.job.spec import load_job
 from monolith_base import telemetry
@@ -194,3 +197,75 @@ def test_a_cluster_skips_no_example(new_topic, tmp_path, lost):
     assert results[0].tables["number"].rows == 3000
     assert set(numbers) == set(range(3000))
     assert len(numbers) <= 3000 + 50 * (lost != "nobody")  # It sends its last step again.
+
+
+def train_topic_on(workers, job, out, numbers, *assignments):
+    """Each worker's numbers go to its own list. Returns the chief's result."""
+    with Cluster(job, out, 2, [1] * workers, *assignments) as cluster:
+        cluster.start_shard(0), cluster.start_shard(1)
+        trainers = [watched(cluster.new_worker(n), numbers[n]) for n in range(workers)]
+        runs = [cluster.threads.submit(t.fit, None, stream=cluster.job.stream) for t in trainers]
+        return [each.result(120) for each in runs][0]  # noqa: RUF015
+
+
+@pytest.mark.parametrize("synchronous", [False, True])
+def test_workers_read_only_their_partitions_and_their_number_may_change(
+    new_topic, tmp_path, monkeypatch, synchronous
+):
+    topic, examples, fetched, keep = new_topic(3), joined_examples(), [], TopicReader._keep
+    monkeypatch.setattr(TopicReader, "_keep", lambda r, m: (fetched.extend(m), keep(r, m)))
+    given = job_for(topic, tmp_path), tmp_path / "run"
+    for workers, start in ((2, 0), (4, 1000), (1, 2000)):
+        for partition, own in enumerate(np.split(np.arange(start, start + 1000), [130, 700])):
+            produce(topic, [examples[number] for number in own], [partition])
+        produce(topic, [b"\xff"], [1])
+        numbers = [[] for _ in range(workers)]
+        result = train_topic_on(workers, *given, numbers, f"cluster.synchronous={synchronous}")
+        assert list(map(len, numbers)) == {2: [430, 570], 4: [130, 570, 300, 0], 1: [1000]}[workers]
+        assert sorted(itertools.chain(*numbers)) == list(range(start, start + 1000))
+        assert (result.examples, result.bad_rows) == (1000, 1)
+    assert len(fetched) == 3003
+    assert Snapshot.latest(Location(tmp_path / "run")).state.examples == 3000
+
+
+def test_a_chief_that_saved_within_a_range_trains_the_rest_of_it(new_topic, tmp_path):
+    produce(topic := new_topic(2), joined_examples(), (0, 1))
+    numbers = []
+    with Cluster(job_for(topic, tmp_path), tmp_path / "run", 1, [1, 1]) as cluster:
+
+        def start(worker):
+            return cluster.threads.submit(worker.fit, None, stream=cluster.job.stream)
+
+        cluster.start_shard(0)
+        chief, other = (watched(cluster.new_worker(index), numbers) for index in (0, 1))
+        learner, learn = chief._learner, chief._learner.learn
+
+        def save_and_crash(prepared):
+            if learner.state.step == 7:
+                learner.save(Location(cluster.out), 3)
+                crash()
+            return learn(prepared)
+
+        learner.learn, running = save_and_crash, start(other)
+        with pytest.raises(Crash):
+            start(chief).result(120)
+        start(watched(cluster.new_worker(0), numbers)).result(120), running.result(120)
+    assert sorted(numbers) == list(range(3000))
+
+
+def test_workers_follow_a_topic_of_which_the_chiefs_partition_is_silent(new_topic, tmp_path):
+    topic, numbers = new_topic(2), []
+    changes = "stream.follow=true", "train.snapshot_every=1s"
+    with Cluster(job_for(topic, tmp_path), tmp_path / "run", 1, [1, 1], *changes) as cluster:
+        cluster.start_shard(0)
+        for worker in (watched(cluster.new_worker(index), numbers) for index in (0, 1)):
+            cluster.threads.submit(worker.fit, None, stream=cluster.job.stream)
+        for end in (7, 1000):
+            produce(topic, joined_examples()[len(numbers) : end], [1])
+            eventually(
+                lambda end=end: (
+                    (latest := Snapshot.latest(Location(cluster.out)))
+                    and latest.state.position.topics[topic].offsets == {0: 0, 1: end}
+                )
+            )
+    assert sorted(numbers) == list(range(1000))

@@ -58,6 +58,8 @@ spec:
         - {name: HOME, value: /tmp}
         - name: POD_IP
           valueFrom: {fieldRef: {fieldPath: status.podIP}}
+        - name: MONOLITH_NODE
+          valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
         {{- with $values.kafka.brokers }}
         - {name: MONOLITH_KAFKA_BROKERS, value: {{ quote . }}}
         {{- end }}
