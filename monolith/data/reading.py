@@ -71,7 +71,7 @@ def aligned(file: Location, part: range, wanted: Sequence[str], data: Data) -> r
         if data.format == "parquet":
             return part
         own = [name for name in wanted if folded(name) not in map(folded, partitions_of(file))]
-        is_row = reader.row_test(file, own, data) if data.format == "csv" else bool
+        is_row = reader.row_test(file, own, data) if data.format == "csv" else lambda *_: True
         if (start := first_line_start(file, part, is_row)) is None:
             return range(0)
         rest = range(part.stop, file.size())

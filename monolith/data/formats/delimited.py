@@ -53,14 +53,22 @@ def read_together(
     return chunk, [text.count("\n") for text in texts]
 
 
-def row_test(file: Location, wanted: Sequence[str], data: Data) -> Callable[[bytes], bool]:
-    """Whether a line is surely a whole row, and not a piece of a cell that has line breaks. A cell
-    with such a line in it would be refused as an open quote."""
+def row_test(file: Location, wanted: Sequence[str], data: Data) -> Callable[[bytes, int], bool]:
+    """Whether the line at some byte is surely a whole row, and not a header or a piece of a cell
+    with line breaks. A cell with such a line in it would be refused as an open quote."""
     layout = _layout_of(file, wanted, data)
     separator, width = re.escape(layout.separator), len(layout.names)
     cell = rf'(?:"(?:[^"]|"")*+"|(?:(?!{separator})[^"\r\n])*+)'
     row = re.compile(rf"{cell}(?:{separator}{cell}){{{width - 1}}}\r?\n")
-    return lambda line: width > 1 and bool(row.fullmatch(line.decode(data.encoding, "replace")))
+    with open_text(file, "latin-1") as text:
+        # A line's end may have had two bytes.
+        header_end = sum(len(read_line(text)) + 1 for _ in range(layout.lines_before_rows))
+
+    def is_row(line: bytes, start: int) -> bool:
+        is_whole = row.fullmatch(line.decode(data.encoding, "replace"))
+        return bool(width > 1 and start >= header_end and is_whole)
+
+    return is_row
 
 
 def _layout_of(file: Location, wanted: Sequence[str], data: Data) -> Layout:

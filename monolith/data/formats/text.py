@@ -30,7 +30,7 @@ def can_seek_lines(file: Location, encoding: str) -> bool:
 
 
 def first_line_start(
-    file: Location, within: range, is_row: Callable[[bytes], object]
+    file: Location, within: range, is_row: Callable[[bytes, int], bool]
 ) -> int | None:
     """Of the lines that start `within` these bytes, and that `is_row` accepts."""
     if not within.start:
@@ -39,7 +39,7 @@ def first_line_start(
         stream.seek(within.start - 1)
         before = stream.readline(MAX_ROW_BYTES)
         while (start := stream.tell()) in within and (line := stream.readline(MAX_ROW_BYTES)):
-            if before.endswith(b"\n") and is_row(line):
+            if before.endswith(b"\n") and is_row(line, start):
                 return start
             before = line
     return None

@@ -126,6 +126,7 @@ class DeltaSender:
         yield {
             "greeting": Greeting(**model.fields(), rollbacks=publication.rollbacks, **self._place)
         }
+        publication = self._wait_for_publication(cursor - 1, context)  # A snapshot may be later.
         while True:
             for chunk in self.tables.chunks(cursor, False, slices, _CHUNK_BYTES):
                 # A chunk has its rows as they are now, which may be after a hold began.
