@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-CXX_FILES = $(shell find ops tests -name '*.cc' -o -name '*.h' -o -name '*.cu*')
+CXX_FILES = $(shell find benchmarks ops tests -name '*.cc' -o -name '*.h' -o -name '*.cu*')
 BUILD_INPUTS := pyproject.toml CMakeLists.txt \
 	$(shell find ops ps serving -name '*.cc' -o -name '*.h' -o -name '*.cu*' -o -name '*.proto' \
 		-o -name CMakeLists.txt)

@@ -10,6 +10,7 @@ from benchmarks.contest import Contender, hold, show
 from benchmarks.defaults import cpu, defaults, grid
 from benchmarks.hosts import can_make_hosts
 from benchmarks.ours import streaming
+from benchmarks.scaling import pages, partitions, small_files, spooling, spread, workers
 from benchmarks.workloads import criteo
 from deploy.local.kafka import LocalKafka
 
@@ -21,6 +22,7 @@ def table() -> None:
         "DenseHashTable": Contender("peers.dense_hash_table:rounds"),
         "Hashing trick (collides)": Contender("peers.hashing_trick:table_rounds"),
         "FBGEMM (collides)": Contender("peers.fbgemm:table_rounds", environment="fbgemm"),
+        "The memory's limit": Contender("peers.memory_limit:rounds"),
     }
     show("Table", hold(contenders, rounds=5))
 
@@ -34,6 +36,7 @@ def patterns() -> None:
 def step() -> None:
     contenders = {
         "Monolith": Contender("ours.step:rounds"),
+        "`monolith train`, from Parquet": Contender("ours.step:command_rounds"),
         "The tower alone": Contender("ours.step:tower_rounds"),
         "TFRA cuckoo": Contender("peers.tfra:step_rounds", environment="tfra"),
         "Hashing trick (collides)": Contender("peers.hashing_trick:step_rounds"),
@@ -157,6 +160,14 @@ def ranking() -> None:
     show("Ranking 500 candidates", hold(contenders, rounds=15))
 
 
+def batching() -> None:
+    contenders = {
+        f"{n} at a time": Contender("ours.serving:concurrent_rounds", {"callers": n})
+        for n in (16, 1)
+    }
+    show("Requests of 20 candidates over gRPC", hold(contenders, rounds=5))
+
+
 def overload() -> None:
     ways = {"REST": "rest", "gRPC": "grpc"}
     for name, way in ways.items():
@@ -226,7 +237,8 @@ WORKLOADS = {
         *(table, patterns, step, wide, pooling, files),
         *(rows, tables),
         *(shards, hosts, saving),
-        *(freshness, ingest, delta, ranking, overload),
+        *(workers, spooling, partitions, spread, pages, small_files),
+        *(freshness, ingest, delta, ranking, batching, overload),
         *(join, waiting, online),
     )
 }

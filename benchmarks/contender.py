@@ -36,6 +36,11 @@ def resident_bytes(peak: bool = False, pid: int | str = "self") -> int:
     return 1024 * int(status["VmHWM" if peak else "VmRSS"].split()[0])
 
 
+def cpu_seconds_of(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 def main() -> None:
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # What libraries print must not look like a reply.

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from monolith.data.ordering import OrderedExamples
-from monolith.inference.evaluation import score_into
+from monolith.inference.evaluation import add_to
 from monolith.job.assembly import build_trainer
 from monolith.job.spec import load_job
 from monolith.learner.learner import Learner
@@ -35,7 +35,7 @@ class Run:
     size: int
 
     def auc(self, batches: Iterable[Batch]) -> float:
-        score_into([metrics := Metrics(self.learner.tasks)], self.learner.scorer, batches)
+        add_to([metrics := Metrics(self.learner.tasks)], self.learner.scorer.scored(batches))
         return metrics.first().auc or np.nan
 
     def train(self, batches: Iterable[Batch]) -> float:

@@ -27,14 +27,6 @@ from monolith.job.spec import load_job
 from monolith_ps.client.exchanges import Pull
 from monolith_ps.protocol.id_lists import IdList
 
-_ADAGRAD = {"name": "adagrad", "learning_rate": step.LEARNING_RATE}
-_STEP_JOB = {
-    "label": "click",
-    "features": {f"f{f:02}": {} for f in range(step.FIELDS)},
-    "tables": {"*": {"optimizer": _ADAGRAD}},
-    "model": {"dim": step.DIM, "hidden": step.HIDDEN},
-    "train": {"batch_size": step.BATCH, "optimizer": _ADAGRAD},
-}
 _TABLE_JOB = {
     "label": "y",
     "features": {"t": {}},
@@ -54,7 +46,7 @@ class _StayingJoined(ClusterCoordinator):
 
 def step_rounds(wire: str = "float32") -> Rounds:
     data = step.columns()
-    with _worker_and_shards(_STEP_JOB | {"cluster": {"wire": wire}}, 2) as (worker, *_):
+    with _worker_and_shards(step.JOB | {"cluster": {"wire": wire}}, 2) as (worker, *_):
         worker.fit(data)
         while True:
             yield {"examples/s": worker.fit(data).examples_per_second}
@@ -63,7 +55,7 @@ def step_rounds(wire: str = "float32") -> Rounds:
 def hosts_rounds(hierarchical: bool) -> Rounds:
     """Two hosts with a shard and four synchronous workers each."""
     cluster = {"synchronous": True, "hierarchical": hierarchical}
-    with _folder(_STEP_JOB | {"cluster": cluster}) as folder, two_hosts() as hosts:
+    with _folder(step.JOB | {"cluster": cluster}) as folder, two_hosts() as hosts:
         pyarrow.parquet.write_table(pa.table(step.columns()), data := folder / "data.parquet")
         shards = ",".join(f"{host.address}:7000" for host in hosts)
         workers = ",".join(f"{host.address}:{7001 + w}" for host in hosts for w in range(4))

@@ -1,5 +1,6 @@
 """Serving, as `monolith serve` and `monolith serving-ps` processes."""
 
+import concurrent.futures
 import contextlib
 import json
 import multiprocessing
@@ -22,7 +23,7 @@ from tensorflow_serving.apis.predict_pb2 import PredictRequest
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
 import monolith
-from benchmarks.contender import Rounds, resident_bytes, seconds_of
+from benchmarks.contender import Rounds, cpu_seconds_of, resident_bytes, seconds_of
 from benchmarks.ours.step import new_trainer
 from benchmarks.workloads import step, table
 from monolith.cluster.launcher import reserved_port
@@ -160,6 +161,28 @@ def ranking_rounds(way: str, shared: int = 0) -> Rounds:
 
         while True:
             yield {"median, ms": 1000 * np.median([seconds_of(call, m) for m in messages * 2])}
+
+
+def concurrent_rounds(callers: int) -> Rounds:
+    data = step.columns()
+    del data["click"]
+    inputs = (
+        {k: tf.make_tensor_proto(v[n:][:20]) for k, v in data.items()} for n in range(0, 2000, 20)
+    )
+    messages = [PredictRequest(model_spec={"name": "model"}, inputs=each) for each in inputs] * 10
+    with tempfile.TemporaryDirectory(prefix="monolith-bench-") as folder:
+        new_trainer(keras.optimizers.Adagrad(step.LEARNING_RATE), folder).fit(step.columns())
+        with (
+            serve(folder) as server,
+            Network().connect(server["grpc"]) as channel,
+            concurrent.futures.ThreadPoolExecutor(callers) as threads,
+        ):
+            call = PredictionServiceStub(channel).Predict
+            while True:
+                before = cpu_seconds_of(server["pid"])
+                seconds = seconds_of(lambda: list(threads.map(call, messages)))
+                used = cpu_seconds_of(server["pid"]) - before
+                yield {"requests/s": len(messages) / seconds, "the ranker's cores": used / seconds}
 
 
 def _run_on(cores: list[int]) -> None:

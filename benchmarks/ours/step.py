@@ -1,5 +1,14 @@
+import itertools
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
 import keras
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
 import tensorflow as tf
 
 import monolith
@@ -14,6 +23,24 @@ def rounds() -> Rounds:
     trainer.fit(data := workload.columns())
     while True:
         yield {"examples/s": trainer.fit(data).examples_per_second}
+
+
+def command_rounds() -> Rounds:
+    """The command's own figure on ten passes over the same rows, less its compiling."""
+    with tempfile.TemporaryDirectory(prefix="monolith-bench-") as folder:
+        rows = pa.concat_tables([pa.table(workload.columns())] * 10)
+        pyarrow.parquet.write_table(rows, f"{folder}/rows.parquet")
+        Path(folder, "job.yaml").write_text(json.dumps(workload.JOB | {"data": "rows.parquet"}))
+        command = [sys.executable, "-m", "monolith", "train", f"{folder}/job.yaml", "--json"]
+        for number in itertools.count():
+            if number % 5:  # A run is long, so it takes part in every fifth round.
+                yield {}
+                continue
+            result = json.loads(
+                subprocess.check_output([*command, "--profile", f"--out={folder}/{number}"])
+            )
+            seconds = len(rows) / result["examples_per_second"]
+            yield {"examples/s": len(rows) / (seconds - result["profile"]["seconds"]["compile"])}
 
 
 def tower_rounds() -> Rounds:

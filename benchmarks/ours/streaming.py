@@ -25,12 +25,12 @@ _FEATURES_A_ROUND = 100_000
 _JOB = "examples/criteo.yaml"
 
 
-def _new_topics(brokers: str, count: int) -> list[str]:
+def _new_topics(brokers: str, count: int, partitions: int = 2) -> list[str]:
     names, admin = (
         [uuid.uuid4().hex for _ in range(count)],
         AdminClient(Kafka(brokers).client_settings()),
     )
-    for created in admin.create_topics([NewTopic(name, 2) for name in names]).values():
+    for created in admin.create_topics([NewTopic(name, partitions) for name in names]).values():
         created.result()
     time.sleep(1)
     return names
@@ -103,11 +103,11 @@ def waiting_rounds(brokers: str, features: int) -> Rounds:
     yield figures
 
 
-def write_examples(brokers: str, file: str, rows: int) -> str:
+def write_examples(brokers: str, file: str, rows: int, partitions: int = 2) -> str:
     """The same joined examples in a TFRecord file, and in the topic that it returns."""
     import tensorflow as tf
 
-    (topic,) = _new_topics(brokers, 1)
+    (topic,) = _new_topics(brokers, 1, partitions)
     settings = {"queue.buffering.max.messages": 10**7, "compression.type": "lz4"}
     producer = Producer(Kafka(brokers).client_settings() | settings)
     with tf.io.TFRecordWriter(file) as writer:

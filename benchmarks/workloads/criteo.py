@@ -34,6 +34,15 @@ def write(folder: str, rows: int) -> dict[str, str]:
     return paths
 
 
+def write_csv(path: str, rows: int) -> None:
+    """With a header, and a `time` that rises."""
+    random = np.random.default_rng(0)
+    sizes = np.diff([*range(0, rows, _PART_ROWS), rows])
+    table = pa.concat_tables(_part(random, size) for size in sizes)
+    table = table.append_column("time", pa.array(1_767_225_600 + np.arange(rows) // 10))
+    pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style="none"))
+
+
 def joined_examples(rows: int) -> Iterator[bytes]:
     """As the joiner would write them. Their first 50,000 repeat."""
     made = []

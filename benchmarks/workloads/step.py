@@ -18,6 +18,15 @@ LEARNING_RATE = 0.01
 # For tables that collide: each field has at most this many rows.
 MAX_BUCKETS = 1_000_000
 
+_ADAGRAD = {"name": "adagrad", "learning_rate": LEARNING_RATE}
+JOB: dict = {
+    "label": "click",
+    "features": {f"f{f:02}": {} for f in range(FIELDS)},
+    "tables": {"*": {"optimizer": _ADAGRAD}},
+    "model": {"dim": DIM, "hidden": HIDDEN},
+    "train": {"batch_size": BATCH, "optimizer": _ADAGRAD},
+}
+
 
 def batches() -> tuple[np.ndarray, np.ndarray]:
     """Ids as [batches, examples, fields], and labels as [batches, examples, 1]."""

@@ -16,7 +16,7 @@ RULE = "must be a value or a flat list of values"
 
 def to_column(values: Sequence[Any], text: pa.DataType) -> tuple[pa.Array, list[int]]:
     """A column of `text` or of lists of it, and the rows that break the RULE."""
-    has_lists = any(isinstance(value, list) for value in values)
+    has_lists = list in set(map(type, values))
     try:
         if not has_lists:
             return pa.array(values, text), []
@@ -35,5 +35,5 @@ def _as_text(value: Any) -> list[bytes | None] | None:
     items = value if isinstance(value, list) else [value]
     if any(isinstance(item, list | dict) for item in items):
         return None
-    spelled = (str(int(item)) if isinstance(item, bool) else item for item in items)
+    spelled = (str(int(item)) if isinstance(item, int) else item for item in items)
     return [s.encode(errors="backslashreplace") if isinstance(s, str) else s for s in spelled]

@@ -45,6 +45,13 @@ _KIND_OF_DTYPE = {
     tf.float32: Kind.FLOAT32,
     tf.float64: Kind.FLOAT64,
 }
+_KIND_OF_TYPE = {
+    pa.large_binary().id: Kind.TEXT,
+    pa.int64().id: Kind.INTEGER,
+    pa.uint64().id: Kind.UNSIGNED,
+    pa.float32().id: Kind.FLOAT32,
+    pa.float64().id: Kind.FLOAT64,
+}
 
 
 def from_tensors(columns: Mapping[str, Any]) -> RawColumns:
@@ -82,9 +89,13 @@ def from_arrow(columns: Mapping[str, pa.Array], id_version: int) -> RawColumns:
     offsets[0] = 0
     cells, texts, kinds = [], [np.empty(0, np.uint8)], []
     cell_count = text_size = 0
+    one_each = np.arange(1, rows + 1, dtype=np.int32)
     for c, (name, column) in enumerate(columns.items()):
-        values, ends = _values_and_ends(name, column, id_version)
-        if values.type == pa.large_binary():
+        values, ends = column, one_each
+        if column.null_count or column.type.id not in _KIND_OF_TYPE:
+            values, ends = _values_and_ends(name, column, id_version)
+        kinds.append(kind := _KIND_OF_TYPE[values.type.id])
+        if kind == Kind.TEXT:
             bounds = np.frombuffer(
                 values.buffers()[1], np.int64, len(values) + 1, 8 * values.offset
             )
@@ -92,10 +103,8 @@ def from_arrow(columns: Mapping[str, pa.Array], id_version: int) -> RawColumns:
             cells.append((bounds[:-1] + (text_size - start)) << 32 | (bounds[1:] - bounds[:-1]))
             texts.append(np.frombuffer(values.buffers()[2] or b"", np.uint8)[start:end])
             text_size += end - start
-            kinds.append(Kind.TEXT)
         else:
             numbers = values.to_numpy()
-            kinds.append(_KIND_OF_DTYPE[tf.as_dtype(numbers.dtype)])
             cells.append(
                 (numbers.astype(float) if numbers.itemsize == 4 else numbers).view(np.int64)
             )
@@ -145,7 +154,7 @@ def _spelled(values: pa.Array) -> pa.Array:
 
 def _widened(name: str, values: pa.Array) -> pa.Array:
     kind = values.type
-    if kind in (pa.int64(), pa.uint64(), pa.float32(), pa.float64()):
+    if kind.id in _KIND_OF_TYPE:
         return values
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_null(kind):
         return values.cast(pa.int64())

@@ -28,6 +28,7 @@ class Spool:
             file.flush()
             self._file = pa.OSFile(path := f"/dev/fd/{file.fileno()}")
             self._mapped = pa.memory_map(path)  # For a few rows of a block.
+        self._read = functools.lru_cache(1)(functools.partial(self._block, self._file))
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -46,7 +47,7 @@ class Spool:
         for number in itertools.count(bisect.bisect_right(self._starts, start) - 1):
             if max(first := self._starts[number], start) >= stop:
                 return
-            yield self._block(self._file, number)[max(0, start - first) : stop - first]
+            yield self._read(number)[max(0, start - first) : stop - first]
 
     def batches(self, start: int = 0, stop: int | None = None) -> Iterator[Batch]:
         return map(Batch.from_arrow, self.blocks(start, stop))

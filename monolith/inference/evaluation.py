@@ -12,10 +12,9 @@ from monolith.quality.feature_statistics import FeatureStatistics
 from monolith.quality.metrics import Metrics, Quality
 from monolith.quality.warnings import find_warnings
 from monolith_base.files import Location
-from monolith_features.batch import Batch
 from monolith_ps.snapshot.reader import Snapshot
 from monolith_serving.scoring.description import labels_of, schema_of
-from monolith_serving.scoring.scorer import Scorer, require_finite
+from monolith_serving.scoring.scorer import Scored, require_finite
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +63,7 @@ def evaluate_with(predictor: Predictor, data: Any) -> Evaluation:
     )
 
 
-def score_into(metrics: Sequence[Metrics], scorer: Scorer, batches: Iterable[Batch]) -> None:
-    for batch, logits in scorer.scored(batches):
+def add_to(metrics: Sequence[Metrics], scored: Iterable[Scored]) -> None:
+    for batch, logits in scored:
         for each in metrics:
             each.add(batch, require_finite(logits))

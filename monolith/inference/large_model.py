@@ -17,7 +17,7 @@ from monolith_ps.snapshot import named_tensors
 from monolith_ps.snapshot.chosen_rows import ChosenRows
 from monolith_ps.snapshot.reader import DENSE, TOWER, Snapshot
 from monolith_serving.scoring.description import schema_of
-from monolith_serving.scoring.scorer import SCORING_BATCH, Scorer
+from monolith_serving.scoring.scorer import SCORING_BATCH, Scored, Scorer
 from monolith_serving.scoring.tower_graph import load_tower
 
 # A pass holds this share of the weights, within these limits. Smaller weights are loaded whole.
@@ -41,7 +41,7 @@ class LargeModelScorer:
         self._room = np.clip(_HELD_SHARE * weight_bytes(snapshot), MIN_HELD_BYTES, _MAX_HELD_BYTES)
         self._row_bytes = 4 * np.array([*snapshot.identity.dims.values()]) + _BYTES_TO_FIND_A_ROW
 
-    def scored(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, np.ndarray]]:
+    def scored(self, batches: Iterable[Batch]) -> Iterator[Scored]:
         """As `Scorer.scored`."""
         rest = rebatch(batches, SCORING_BATCH)
         while True:

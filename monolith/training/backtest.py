@@ -3,12 +3,12 @@
 import dataclasses
 import itertools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, get_args
 
 from monolith.data.dumps import with_event_time
 from monolith.data.source import as_data
-from monolith.inference.evaluation import score_into
+from monolith.inference.evaluation import add_to
 from monolith.quality.metrics import Metrics, Quality
 from monolith.quality.warnings import find_warnings
 from monolith.report.recorder import Recorder
@@ -23,6 +23,7 @@ from monolith_base.errors import InputError
 from monolith_ops.table_spec import Encoding
 from monolith_ps.snapshot.position import Stretch
 from monolith_serving.replica.replica import Replica
+from monolith_serving.scoring.scorer import Scored
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,12 +101,10 @@ def replay(
             return synced_bytes
 
         def auc_of(
-            part: tuple[int, int], overall: Metrics, charted: Metrics | None
+            scored: Iterable[Scored], overall: Metrics, charted: Metrics | None
         ) -> float | None:
             own = Metrics(learner.tasks)
-            into = [own, overall, charted] if charted else [own, overall]
-            score_into(into, serving.scorer, stage.examples.between(*part))
-            loop.reporter.update(part[1] - cut, overall)
+            add_to([own, overall, charted] if charted else [own, overall], scored)
             return own.first().auc
 
         loop.recorder = recorder = _recorder(loop, report, cut, shards)
@@ -116,16 +115,19 @@ def replay(
             recorder.timeline.mark()
         synced_bytes = sync()
         loop.reporter.begin("scoring frozen", size - cut)
-        frozen_aucs = [
-            auc_of(part, frozen, point.frozen if point else None)
-            for part, point in zip(parts, points, strict=True)
-        ]
+        frozen_aucs = []
+        in_one_pass = _by_part(serving.scorer.scored(stage.batches(cut)), parts)
+        for (_, stop), scored, point in zip(parts, in_one_pass, points, strict=True):
+            frozen_aucs.append(auc_of(scored, frozen, point.frozen if point else None))
+            loop.reporter.update(stop - cut, frozen)
         loop.reporter.begin("online", size - cut)
         results: list[ShardResult] = []
         for part, point, frozen_auc in zip(parts, points, frozen_aucs, strict=True):
             if results:
                 synced_bytes = sync()
-            auc = auc_of(part, online, point.online if point else None)
+            scored = serving.scorer.scored(stage.batches(*part))
+            auc = auc_of(scored, online, point.online if point else None)
+            loop.reporter.update(part[1] - cut, online)
             results.append(ShardResult(part[1] - part[0], auc, frozen_auc, synced_bytes))
             stage.train_once(*part)
             if recorder:
@@ -152,6 +154,21 @@ def _cut_into(shards: int, start: int, stop: int) -> list[tuple[int, int]]:
     if (size := stop - start) < shards:
         raise InputError(f"the last 2/7 of the data are {size} rows, too few for {shards} shards")
     return list(itertools.pairwise(start + size * i // shards for i in range(shards + 1)))
+
+
+def _by_part(scored: Iterator[Scored], parts: list[tuple[int, int]]) -> Iterator[Iterator[Scored]]:
+    """Each part's must be used up before the next is taken."""
+    rest: Scored | None = None
+
+    def take(count: int) -> Iterator[Scored]:
+        nonlocal rest
+        while count:
+            batch, logits = rest or next(scored)
+            rest = (batch[count:], logits[count:]) if len(batch) > count else None
+            yield batch[:count], logits[:count]
+            count -= min(count, len(batch))
+
+    return (take(stop - start) for start, stop in parts)
 
 
 def _recorder(

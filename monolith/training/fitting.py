@@ -7,7 +7,7 @@ from monolith.data import dumps
 from monolith.data.remaining_files import Reading, Remaining, remaining_files
 from monolith.data.source import Data
 from monolith.data.stream import Stream
-from monolith.inference.evaluation import score_into
+from monolith.inference.evaluation import add_to
 from monolith.quality.metrics import Metrics
 from monolith.quality.warnings import NOTHING_TRAINED, find_warnings
 from monolith.training.bad_records import BadRecords
@@ -114,7 +114,7 @@ class Fitting:
                 loop.reporter.begin("scoring the holdout")
                 self._metrics = Metrics(learner.tasks, learner.group)
                 self._held_out = size - group.covered
-                score_into([self._metrics], learner.scorer, stage.batches(group.covered))
+                add_to([self._metrics], learner.scorer.scored(stage.batches(group.covered)))
                 loop.reporter.summarize("holdout", self._metrics)
 
     def _train_topic(self, stream: Stream) -> None:

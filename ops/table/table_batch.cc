@@ -10,6 +10,9 @@ namespace {
 // Partitions with fewer ids are joined, so that there are enough to prefetch over.
 constexpr size_t kMinGroup = 48;
 
+// A read takes so many ids in their own order, under all of the table's locks.
+constexpr size_t kReadRun = 2048;
+
 void RequireTrainable(Span<Table* const> tables) {
   for (const Table* table : tables) {
     Require(!table->layout().encoding(), "a table of ", table->config().encoding, " cannot train");
@@ -25,7 +28,7 @@ std::optional<int64_t> AtMostOne(Span<const int64_t> values, const char* name) {
 
 TableBatch::TableBatch(Span<Table* const> tables, Span<const Id> ids, Span<const int64_t> splits,
                        const Workers& workers)
-    : tables_(tables), splits_(splits), workers_(workers), row_starts_{0} {
+    : tables_(tables), ids_(ids), splits_(splits), workers_(workers), row_starts_{0} {
   Require(ids.size() <= INT32_MAX, "one call takes at most 2^31 - 1 ids, got ", ids.size());
   Require(splits.size() == tables.size() + 1 && splits[0] == 0 &&
               splits[tables.size()] == int64_t(ids.size()) &&
@@ -35,21 +38,14 @@ TableBatch::TableBatch(Span<Table* const> tables, Span<const Id> ids, Span<const
   for (size_t t = 0; t < tables.size(); ++t) {
     row_starts_.push_back(floats() + (splits[t + 1] - splits[t]) * tables[t]->layout().dim());
   }
-  requests_.reset(new Request[ids.size()]);
-  groups_.resize(tables.size() * kPartitions);
-  workers.Run(tables.size(), ids.size(), [&](size_t t) {
-    GroupByPartition(t, ids.Sub(splits[t], splits[t + 1] - splits[t]));
-  });
 }
 
-// A stable counting sort.
-void TableBatch::GroupByPartition(size_t table, Span<const Id> ids) {
+// A stable counting sort, into `start`. It fills some of the kPartitions groups from `group` on.
+void TableBatch::GroupByPartition(Span<const Id> ids, Request* start, Group* group) {
   std::vector<uint8_t> slices(ids.size());
   size_t sizes[kPartitions] = {};
   for (size_t i = 0; i < ids.size(); ++i) ++sizes[PartitionOf(slices[i] = SliceOf(ids[i]))];
   Request* next[kPartitions];
-  Request* start = requests_.get() + splits_[table];
-  Group* group = &groups_[table * kPartitions];
   for (int p = 0; p < kPartitions; start += sizes[p++]) {
     next[p] = start;
     if (sizes[p] == 0) continue;
@@ -64,16 +60,31 @@ void TableBatch::GroupByPartition(size_t table, Span<const Id> ids) {
 
 template <class Task>
 void TableBatch::ForEachRun(Task task) const {
-  workers_.Run(groups_.size(), splits_[tables_.size()], [&](size_t number) {
+  const std::unique_ptr<Request[]> all(new Request[ids_.size()]);  // By table, then by partition.
+  std::vector<Group> groups(tables_.size() * kPartitions);
+  workers_.Run(tables_.size(), ids_.size(), [&](size_t t) {
+    GroupByPartition(IdsOf(t), &all[splits_[t]], &groups[t * kPartitions]);
+  });
+  workers_.Run(groups.size(), ids_.size(), [&](size_t number) {
     const size_t t = number / kPartitions;
-    const auto& [requests, first, end] = groups_[number];
+    const auto& [requests, first, end] = groups[number];
     if (!requests.empty()) task(t, PartitionRun(*tables_[t], first, end), requests);
   });
 }
 
+// Readers do not keep each other out, so they need no sort, and can write their rows in order.
 void TableBatch::Read(float* rows) const {
-  ForEachRun([&](size_t t, PartitionRun run, Span<const Request> requests) {
-    run.Read(requests, rows + row_starts_[t]);
+  std::vector<std::pair<size_t, size_t>> runs;  // A table, and a start among its ids.
+  for (size_t t = 0; t < tables_.size(); ++t) {
+    for (size_t start = 0; start < IdsOf(t).size(); start += kReadRun) runs.emplace_back(t, start);
+  }
+  workers_.Run(runs.size(), ids_.size(), [&](size_t number) {
+    const auto [t, start] = runs[number];
+    const Span<const Id> ids = IdsOf(t).Sub(start, std::min(kReadRun, IdsOf(t).size() - start));
+    Request requests[kReadRun];
+    for (uint32_t i = 0; i < ids.size(); ++i) requests[i] = {ids[i], i, uint32_t(SliceOf(ids[i]))};
+    PartitionRun(*tables_[t], 0, kPartitions)
+        .Read({requests, ids.size()}, rows + row_starts_[t] + start * tables_[t]->layout().dim());
   });
 }
 

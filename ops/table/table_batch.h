@@ -16,7 +16,8 @@ std::optional<int64_t> AtMostOne(Span<const int64_t> values, const char* name);
 // The ids of one call, for any number of tables. Table t has ids[splits[t]:splits[t + 1]]. Rows
 // and gradients are flat buffers in the same order, with each table's own dim.
 //
-// One thread takes all of a partition's ids in their order, so results do not depend on threads.
+// In training one thread takes all of a partition's ids in their order, so results do not
+// depend on threads.
 class TableBatch {
  public:
   TableBatch(Span<Table* const> tables, Span<const Id> ids, Span<const int64_t> splits,
@@ -42,16 +43,16 @@ class TableBatch {
     int first, end;  // Of its partitions.
   };
 
-  void GroupByPartition(size_t table, Span<const Id> ids);
+  static void GroupByPartition(Span<const Id> ids, Request* start, Group* group);
+  Span<const Id> IdsOf(size_t t) const { return ids_.Sub(splits_[t], splits_[t + 1] - splits_[t]); }
   template <class Task>
   void ForEachRun(Task task) const;
 
   Span<Table* const> tables_;
+  Span<const Id> ids_;
   Span<const int64_t> splits_;
   const Workers& workers_;
   std::vector<size_t> row_starts_;
-  std::unique_ptr<Request[]> requests_;  // By table, then by partition.
-  std::vector<Group> groups_;            // kPartitions for each table, of which some are empty.
 };
 
 }  // namespace monolith

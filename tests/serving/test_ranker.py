@@ -120,7 +120,7 @@ def test_the_client_ranks(role, expected):
     assert len(role.client.rank(None, iter(candidates))) == 3
     with pytest.raises(TypeError, match="must be a dict of inputs"):
         role.client.rank({}, ["a", "b"])
-    with pytest.raises(monolith.RankerError, match=r"\['1', '2'\] has several values"):
+    with pytest.raises(monolith.RankerError, match=r"\[1, 2\] has several values"):
         role.client.rank({}, [{"price": [1, 2]}])
     with pytest.raises(monolith.RankerError, match="did you mean 'item'") as error:
         role.client.rank({}, [{"iten": 1}])

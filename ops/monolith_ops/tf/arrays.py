@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+_QUICKER_TO_COPY = 256 << 10
+
 
 def view(tensor: Any) -> np.ndarray:
     """Read-only."""
@@ -13,4 +15,6 @@ def view(tensor: Any) -> np.ndarray:
 
 def as_tensor(array: np.ndarray) -> tf.Tensor:
     """It may share the array's memory, which must then not change."""
-    return tf.raw_ops.Identity(input=array)
+    return (
+        tf.constant(array) if array.nbytes < _QUICKER_TO_COPY else tf.raw_ops.Identity(input=array)
+    )

@@ -1,8 +1,11 @@
 """The body of a REST predict call, in TensorFlow Serving's two forms."""
 
+import array
 import base64
 import binascii
+import contextlib
 import json
+import types
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +19,8 @@ from monolith_serving.ranker.candidates import invalid, named
 from monolith_serving.ranker.feature_log import LogTag
 
 _KEYS = ("instances", "inputs", "context", "signature_name", "request_id", "log_top_k")
+# Whole numbers are exact as Python's, and far quicker so than as text.
+_NUMBERS = json_cells.AS_SPELLED | {"parse_int": None}
 
 
 class JsonRequest:
@@ -24,7 +29,7 @@ class JsonRequest:
 
     def __init__(self, body: bytes):
         try:
-            self._fields = json.loads(body, object_hook=_bytes_or_object, **json_cells.AS_SPELLED)
+            self._fields = json.loads(body, object_hook=_bytes_or_object, **_NUMBERS)
         except (ValueError, RecursionError) as error:
             raise invalid(f"the body is not JSON: {error}") from None
         if not isinstance(self._fields, dict):
@@ -36,7 +41,9 @@ class JsonRequest:
         if self._is_by_row == ("inputs" in self._fields):
             raise invalid("the body must have either `instances` or `inputs`")
         self.signature_name = ascii(self._fields.get("signature_name") or "")[1:-1]
-        self.tag = LogTag.of(self._fields.get("request_id"), self._fields.get("log_top_k"))
+        self.tag = LogTag.of(
+            *(_spelled(self._fields.get(key)) for key in ("request_id", "log_top_k"))
+        )
 
     def inputs(self, columns: Sequence[str]) -> tuple[dict[str, pa.Array], int]:
         """With the number of candidates."""
@@ -50,7 +57,7 @@ class JsonRequest:
         inputs = {}
         for name, values in (cells | {name: [value] for name, value in context.items()}).items():
             candidates.require_few(len(values), named(name))
-            inputs[name], nested = json_cells.to_column(values, pa.large_binary())
+            inputs[name], nested = _to_column(values)
             if nested:
                 raise invalid(f"{named(name)}, candidate {nested[0]}: {json_cells.RULE}")
         if self._is_by_row:
@@ -81,6 +88,22 @@ class JsonRequest:
         given = _by_name(self._fields["inputs"], columns, "`inputs`")
         candidates.require_known(given, columns)
         return {name: v if isinstance(v, list) else [v] for name, v in given.items()}
+
+
+def _spelled(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+def _to_column(values: list) -> tuple[pa.Array, list[int]]:
+    """As `json_cells.to_column`, but whole numbers stay numbers if there is nothing else."""
+    with contextlib.suppress(TypeError, OverflowError):
+        numbers = pa.py_buffer(array.array("q", values))
+        return pa.Array.from_buffers(pa.int64(), len(values), [None, numbers]), []
+    kind = pa.list_(pa.int64()) if isinstance(values[0], list) else pa.int64()
+    with contextlib.suppress(pa.ArrowException, OverflowError):
+        if all(type(value) in (int, list, types.NoneType) for value in values):
+            return pa.array(values, kind), []
+    return json_cells.to_column(values, pa.large_binary())
 
 
 def _by_name(value: Any, columns: Sequence[str], field: str) -> dict[str, Any]:

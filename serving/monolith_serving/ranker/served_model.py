@@ -12,9 +12,11 @@ from monolith_features import raw
 from monolith_features.plan import Plan
 from monolith_features.pooling import LOOKUP_SPEC, Lookup, Pooling
 from monolith_ops.tf.arrays import as_tensor, view
+from monolith_ops.tf.calls import unchecked
 from monolith_ps.snapshot.reader import TOWER, Snapshot
 from monolith_serving.ranker import candidates
 from monolith_serving.ranker.admission import SMALL_VALUES, SMALL_VECTOR_BYTES, Enlarge
+from monolith_serving.ranker.batching import Batcher
 from monolith_serving.ranker.metrics import RequestMetrics
 from monolith_serving.ranker.remote_parameters import RemoteParameters
 from monolith_serving.replica.follower import Follower
@@ -35,9 +37,10 @@ class ServedModel:
         self._pooling = Pooling(schema)
         self._row_bytes = 4 * np.array([table.row_dim for table in schema.tables.values()])
         self._metrics = RequestMetrics(described.name, self.plan.columns)
-        self._prepare = self._preparing(self.plan).get_concrete_function()
+        self._prepare = unchecked(self._preparing(self.plan).get_concrete_function())
         # Only running the transforms shows how many values they make.
         self._prepare_large = self._preparing(Plan(schema, max_values=candidates.MAX_VALUES))
+        self._batcher = Batcher(self._score)
         self._tower_fingerprint = 0
         self._tensors = WeightTensors()
         self.follow_tower(snapshot)
@@ -52,11 +55,10 @@ class ServedModel:
         def logits(rows: tf.Tensor, lookup: Lookup, dense: tf.Tensor, weights: list) -> tf.Tensor:
             return tower(self._pooling.forward(rows, lookup), dense, weights)
 
-        finish = tf.function(logits, autograph=False).get_concrete_function(
-            tf.TensorSpec([None]), LOOKUP_SPEC, *tower.input_signature[1:]
-        )
+        specs = tf.TensorSpec([None]), LOOKUP_SPEC, *tower.input_signature[1:]
+        finish = unchecked(tf.function(logits, autograph=False).get_concrete_function(*specs))
         # TensorFlow optimizes a graph at its first call, which no request should wait for.
-        lookup, dense = self._prepared({}, 1, enlarge=lambda: None)
+        lookup, dense = self._prepared(dict.fromkeys(self.plan.columns, pa.nulls(1)), lambda: None)
         weights = [tf.zeros(spec.shape, spec.dtype) for spec in tower.input_signature[2]]
         finish(tf.zeros([0]), lookup, dense, weights)
         self._tower, self._finish, self._tower_fingerprint = tower, finish, fingerprint
@@ -79,26 +81,33 @@ class ServedModel:
         """[count, tasks], from inputs that have `count` values or one."""
         if not count:
             return np.zeros((0, len(self.outputs)), np.float32)
+        columns = candidates.spread(inputs, self.plan.columns, count, enlarge)
+        scores = self._batcher.scores(columns, count, deadline, enlarge)
+        self._metrics.add(inputs, scores)
+        return scores
+
+    def _score(
+        self, columns: Mapping[str, pa.Array], count: int, deadline: float, enlarge: Enlarge
+    ) -> np.ndarray:
         if 4 * count * (self._pooling.width + sum(self._pooling.dense_dims)) > SMALL_VECTOR_BYTES:
             enlarge()
-        lookup, dense = self._prepared(inputs, count, enlarge)
-        if (size := np.diff(view(lookup.splits)) @ self._row_bytes) > candidates.MAX_ROW_BYTES:
+        lookup, dense = self._prepared(columns, enlarge)
+        splits = view(lookup.splits)
+        if (size := np.diff(splits) @ self._row_bytes) > candidates.MAX_ROW_BYTES:
             limit = f"{candidates.MAX_ROW_BYTES >> 20} MiB"
             raise candidates.invalid(f"the rows of the request's ids come to over {limit}")
         if size > SMALL_VECTOR_BYTES:
             enlarge()
-        rows = as_tensor(self.parameters.read(lookup.ids, lookup.splits, deadline))
-        logits = self._finish(rows, lookup, dense, self._tensors.of(self.parameters.weights.arrays))
-        scores = self._outputs.scores(view(logits))
-        self._metrics.add(inputs, scores)
-        return scores
+        rows = as_tensor(self.parameters.read(view(lookup.ids), splits, deadline))
+        weights = self._tensors.of(self.parameters.weights.arrays)
+        (logits,) = self._finish(rows, lookup, dense, weights)
+        return self._outputs.scores(view(logits))
 
     def _prepared(
-        self, inputs: Mapping[str, pa.Array], count: int, enlarge: Enlarge
-    ) -> tuple[Any, tf.Tensor]:
-        columns = candidates.spread(inputs, self.plan.columns, count, enlarge)
+        self, columns: Mapping[str, pa.Array], enlarge: Enlarge
+    ) -> tuple[Lookup, tf.Tensor]:
         try:
-            lookup, dense, problems = self._transformed(self.plan.pack(columns), enlarge)
+            *lookup, dense, problems = self._transformed(self.plan.pack(columns), enlarge)
         except tf.errors.InvalidArgumentError:
             largest = max(columns, key=lambda name: columns[name].nbytes)
             raise candidates.invalid(
@@ -111,7 +120,7 @@ class ServedModel:
             raise candidates.invalid(
                 f"{candidates.named(column)}, candidate {row}: {value} {cause}"
             )
-        return lookup, dense
+        return Lookup(*lookup), dense
 
     def _transformed(self, packed: raw.RawColumns, enlarge: Enlarge) -> tuple:
         with contextlib.suppress(tf.errors.InvalidArgumentError):
@@ -122,7 +131,7 @@ class ServedModel:
     def _preparing(self, plan: Plan) -> Any:
         def transform_and_dedup(columns: raw.RawColumns) -> tuple:
             ids, id_weights, lengths, dense, problems = plan.transform(columns)
-            return self._pooling.dedup(ids, id_weights, lengths), dense, problems
+            return *self._pooling.dedup(ids, id_weights, lengths), dense, problems
 
         return tf.function(transform_and_dedup, input_signature=[raw.RAW_SPEC], autograph=False)
 

@@ -14,6 +14,8 @@ from monolith_serving.scoring.tower_graph import TowerGraph
 
 SCORING_BATCH = 4096
 
+Scored = tuple[Batch, np.ndarray]  # With its logits.
+
 
 class Rows(Protocol):
     def read(self, ids: tf.Tensor, splits: tf.Tensor) -> tf.Tensor | np.ndarray: ...
@@ -30,8 +32,8 @@ class Scorer:
         self._tower = tower
         self._weights = weights
 
-    def scored(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, np.ndarray]]:
-        """The same examples, in other batches, each with its logits."""
+    def scored(self, batches: Iterable[Batch]) -> Iterator[Scored]:
+        """The same examples, in other batches."""
         return ((batch, self.logits(batch)) for batch in rebatch(batches, SCORING_BATCH))
 
     def logits(self, batch: Batch) -> np.ndarray:

@@ -6,7 +6,6 @@ import pytest
 
 from monolith import InputError
 from monolith.job.spec import load_job
-from monolith.learner.learner import Learner
 from monolith_base.errors import ClusterError
 from monolith_base.files import Location
 from monolith_ops.table_set import TableSet
