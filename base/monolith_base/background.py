@@ -1,15 +1,27 @@
-"""Work that goes on in the background for as long as a role runs."""
+"""Work that goes on in the background."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable
+from concurrent import futures
+from typing import TypeVar
 
 from monolith_base.errors import ClusterError, InputError
 from monolith_base.network import Refusal
 
 _EXPECTED = (OSError, InputError, ClusterError, Refusal)
+_WAKE_SECONDS = 0.2
 _log = logging.getLogger("monolith")
+T = TypeVar("T")
+
+
+def result_of(work: futures.Future[T]) -> T:
+    """Wakes now and then: a signal that lands on another thread, or just before a wait, does not
+    end that wait, and its handler runs only once the main thread does."""
+    while not work.done():
+        futures.wait([work], _WAKE_SECONDS)
+    return work.result()
 
 
 class PeriodicTask:

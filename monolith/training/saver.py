@@ -8,6 +8,7 @@ from monolith.learner.learner import Learner
 from monolith.learner.options import TrainOptions
 from monolith.training.interrupts import Interrupts
 from monolith.training.sync_guard import SyncGuard
+from monolith_base.background import result_of
 from monolith_base.files import Location
 from monolith_ps.snapshot.reader import Snapshot
 
@@ -67,7 +68,7 @@ class Saver:
     def _wait_for_background(self) -> None:
         saving, self._in_background = self._in_background, None
         if saving:
-            saving.result()
+            result_of(saving)
 
     def _destination(self) -> Location | None:
         """The directory, if there is anything to save there."""

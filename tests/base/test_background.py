@@ -1,8 +1,13 @@
+import signal
+import threading
+import time
+from concurrent.futures import Future
+
 import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from monolith_base.background import PeriodicTask
+from monolith_base.background import PeriodicTask, result_of
 from monolith_base.network import Network, Server, describe_failure
 from tests.certificates import issue_certificates
 from tests.serving.waiting import eventually
@@ -17,6 +22,21 @@ def test_only_an_unexpected_error_is_logged_with_its_traceback(caplog, error, ha
     eventually(lambda: "working" in caplog.text)
     repeating.stop()
     assert ("Traceback" in caplog.text) == has_trace
+
+
+def test_a_signal_that_lands_on_another_thread_is_handled_during_a_wait():
+    work = Future()
+
+    def take_the_signal():
+        time.sleep(0.1)
+        signal.pthread_kill(threading.get_ident(), signal.SIGUSR1)
+
+    previous = signal.signal(signal.SIGUSR1, lambda *_: work.set_result("handled"))
+    try:
+        threading.Thread(target=take_the_signal).start()
+        assert result_of(work) == "handled"
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
 
 
 def test_a_failed_connection_keeps_its_cause(tmp_path):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from monolith_base.background import result_of
 from monolith_base.errors import Diverged, InputError
 from monolith_base.files import Location
 from monolith_base.network import Network
@@ -98,7 +99,7 @@ class RemoteStore:
     def run(self, steps: Callable[[], T]) -> T:
         """On another thread, since a signal is not handled while this one is within TensorFlow."""
         try:
-            result = self._threads.submit(steps).result()
+            result = result_of(self._threads.submit(steps))
         except tf.errors.OpError:
             self.exchanges.abandon()
             if failure := self._failure:
