@@ -98,6 +98,11 @@ std::shared_ptr<Scan> CuckooIndex::StartScan() {
   return scan;
 }
 
+void CuckooIndex::EndScan(const Scan& scan) {
+  const auto is_it = [&](const std::weak_ptr<Scan>& other) { return other.lock().get() == &scan; };
+  scans_.erase(std::remove_if(scans_.begin(), scans_.end(), is_it), scans_.end());
+}
+
 void CuckooIndex::TellScansOfMove(Id id) {
   const uint64_t hash = Hash(id);
   const size_t first = NumberOf(hash >> 32), second = NumberOf(static_cast<uint32_t>(hash));

@@ -130,6 +130,8 @@ class CuckooIndex {
   }
 
   std::shared_ptr<Scan> StartScan();
+  // Optional. It frees at once what would wait for the next scan, and fragment the heap meanwhile.
+  void EndScan(const Scan& scan);
 
   // Visits up to `entries` more, or a bucket's if that is more. Returns true at the scan's end.
   template <class Visit>

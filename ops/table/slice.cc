@@ -61,7 +61,7 @@ std::shared_ptr<Scan> Slice::StartExpiry(Seconds deadline) {
 
 bool Slice::ExpirePage(Scan& scan, Seconds deadline, size_t& removed) {
   coldest_.Clear();
-  return index_.ScanPage(scan, kScanPage, [&](Entry entry) {
+  const bool is_last = index_.ScanPage(scan, kScanPage, [&](Entry entry) {
     if (entry.last_seen() <= deadline) {
       Erase(entry);
       ++removed, ++turnover_.expired;
@@ -69,6 +69,8 @@ bool Slice::ExpirePage(Scan& scan, Seconds deadline, size_t& removed) {
       oldest_ = std::min(oldest_, entry.last_seen());
     }
   });
+  if (is_last) index_.EndScan(scan);
+  return is_last;
 }
 
 void Slice::Seal(Sequence sequence, Sequence oldest_cursor) {

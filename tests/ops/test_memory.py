@@ -40,7 +40,9 @@ def test_memory_levels_off_under_endless_churn():
 table, sizes = monolith.HashTable(16, ttl=10), []
 table._tables.seal()  # As if a replica had followed once, and never come back.
 for now in range(200):
-    table.lookup(np.arange(50_000) + now * 50_000, training=True, time=now)
+    # In parts: each freed result can leave a hole in malloc's heap, and large ones blur the trend.
+    for ids in np.split(np.arange(50_000) + now * 50_000, 10):
+        table.lookup(ids, training=True, time=now)
     table.expire(now)
     sizes.append(resident_bytes() - start)
 print(sizes)
