@@ -15,7 +15,6 @@ from monolith.cluster.shares import Share
 from monolith_base.errors import ClusterError, InputError
 from monolith_base.network import Refusal, describe_failure
 from monolith_ps import shard_pb2 as messages
-from monolith_ps.control.files import RolledBack
 from monolith_ps.protocol.handlers import handler, service_of
 from monolith_ps.protocol.step_barrier import TryAgain
 from monolith_ps.protocol.wire import require
@@ -89,7 +88,8 @@ class ShareService:
             if group in self._shares:
                 return self._shares[group]
         if self.has_no_more:
-            raise Refusal(grpc.StatusCode.OUT_OF_RANGE, "those files are trained")
+            cause = "a later snapshot has those files; start this worker again, and it loads that"
+            raise Refusal(grpc.StatusCode.OUT_OF_RANGE, cause)
         raise self._failure or TryAgain("it is still reading")
 
 
@@ -126,8 +126,6 @@ class Peer:
                 code, cause = error.code(), describe_failure(error)
             if code == grpc.StatusCode.ABORTED:
                 answered_at = time.monotonic()
-            elif code == grpc.StatusCode.OUT_OF_RANGE:
-                raise RolledBack  # A later snapshot has them, and starting over loads it.
             elif code == grpc.StatusCode.FAILED_PRECONDITION:
                 raise InputError(cause)
             elif code not in _AWAY or time.monotonic() - answered_at > self._deadline:

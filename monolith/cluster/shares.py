@@ -9,6 +9,7 @@ import collections
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -24,7 +25,7 @@ from monolith_ps.protocol.step_barrier import TryAgain
 
 KEY_COLUMNS = ["time", "split"]
 _WAIT_SECONDS = 1
-# Enough for a whole split, so that all workers read at once though one split is trained at a time.
+# One split is trained at a time, so workers read at once only as far as they may read ahead.
 _AHEAD_ROWS = 1 << 18
 
 
@@ -104,7 +105,7 @@ class StreamedShare:
         self._starts, self._split_of = [0], list[int]()  # Of each block so far.
         self._held: dict[int, pa.RecordBatch] = {}
         self._progress = collections.deque([_Progress(0, 0)])
-        self._has_ended = self._is_closed = False
+        self._has_ended = self._is_closed = self._is_next_wanted = False
         self._failure: Exception | None = None
         self._changed = threading.Condition()
         self._rereading = _Rereading(splits, self._split_of)
@@ -146,6 +147,9 @@ class StreamedShare:
 
     def _wait_for(self, number: int) -> bool:
         """Whether there is such an example."""
+        if number == self._starts[-1]:  # Progress past a large block waits for the next one's keys.
+            self._is_next_wanted = True
+            self._changed.notify_all()
         if not self._changed.wait_for(
             lambda: number < self._starts[-1] or self._has_ended, _WAIT_SECONDS
         ):
@@ -156,7 +160,7 @@ class StreamedShare:
 
     def _has_room(self) -> bool:
         ahead = self._starts[-1] - self._progress[-1].own
-        return self._is_closed or ahead < max(_AHEAD_ROWS, self._spread)
+        return self._is_closed or self._is_next_wanted or ahead < max(_AHEAD_ROWS, self._spread)
 
     def _read(self, pipeline: Pipeline) -> None:
         try:
@@ -166,10 +170,13 @@ class StreamedShare:
                         self._held[len(self._split_of)] = block
                         self._split_of.append(block["split"][0].as_py())
                         self._starts.append(self._starts[-1] + len(block))
+                        self._is_next_wanted = False
                         self._changed.notify_all()
                         self._changed.wait_for(self._has_room)
                         if self._is_closed:
-                            raise TryAgain("it has stopped")
+                            raise CancelledError
+        except CancelledError:
+            self._failure = TryAgain("it has stopped")
         except Exception as error:
             self._failure = error
         with self._changed:

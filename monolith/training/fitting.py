@@ -129,7 +129,7 @@ class Fitting:
         loop.bad_rows += source.count.bad
         loop.reporter.show_recent(loop.recent, only_if_due=False)
         self._end_stage()
-        source.share_counts()
+        source.finish()
         loop.saver.save()
 
     def _end_stage(self) -> None:

@@ -64,8 +64,10 @@ class TopicSource:
         self._parsed = 0
         self._warned = -np.inf
         known = learner.state.position.topics.get(stream.topic)
-        # Until one good example proves the job, bad ones may be its own fault.
-        self._is_proven = bool(known and learner.state.examples)
+        # Until one good example proves the job, bad ones may be its own fault. The chief judges.
+        self._is_proven = bool(known and learner.state.examples) or not loop.coordinator.is_chief
+        self._passed: Offsets = {}
+        self._bad_of_others = 0
         given, store = (topic, stream, known, learner.batch_size), learner.store
         self._reader = reader = (
             SharedTopicReader(*given, store.worker, store.workers)
@@ -80,23 +82,31 @@ class TopicSource:
         _log.info("training from the topic %s, %s", stream.topic, _described(reader.start))
 
     def __iter__(self) -> Iterator[Step | None]:
-        pipeline, state, count = self._loop.pipeline, self._learner.state, self.count
+        pipeline = self._loop.pipeline
         ranges = self._reader.ranges(self._first_step, self._loop.coordinator.assign_offsets)
         parts = pipeline.map("transform", self._transform, pipeline.stage("read", ranges))
         batches = itertools.chain.from_iterable(parts)
         for ready in pipeline.map("dedup", self._prepare, batches):
             yield self._step_of(*ready) if ready else None
             self._note_lag(is_idle=not ready)
-        if count.bad and not self._is_proven:
-            raise InputError(f"all {count.bad:,} examples are bad. The first is {count.first_bad}")
-        state.is_fitted = True
 
-    def share_counts(self, examples: int = 0, bad: int = 0) -> None:
+    def finish(self) -> None:
+        """Call once every worker has reached the topic's end."""
+        self._share_counts()
+        if (bad := self.count.bad + self._bad_of_others) and not self._is_proven:
+            first = self.count.first_bad or "in another worker's log"
+            raise InputError(f"all {bad:,} examples are bad. The first is {first}")
+        self._position.offsets = self._position.offsets | self._passed
+        self._learner.state.is_fitted = True
+
+    def _share_counts(self, examples: int = 0, bad: int = 0) -> None:
         """Gives the chief this worker's new ones. The chief adds the others' to its own."""
         examples, bad = self._loop.coordinator.share_counts(examples, bad)
         self._learner.state.examples += examples
         self._loop.examples += examples
         self._loop.bad_rows += bad
+        self._bad_of_others += bad
+        self._is_proven |= examples > 0
 
     def _transform(self, item: tuple[OffsetRange, Records] | None) -> Sequence[_TopicBatch | None]:
         if not item:
@@ -147,12 +157,13 @@ class TopicSource:
         prepared, outliers = self._learner.without_outliers(prepared)
         self._count_bad(part, outliers)
         self._is_proven |= self.count.good > 0
-        passed = part.offsets if self._is_proven or not self.count.bad else {}
 
         def note_position() -> None:
-            self._position.offsets = self._position.offsets | passed
-            if part.step >= self._learner.store.first_step:
-                self.share_counts(len(prepared.batch), part.bad + len(outliers))
+            self._passed |= part.offsets
+            if part.step > self._learner.store.first_step:
+                self._share_counts(len(prepared.batch), part.bad + len(outliers))
+            if self._is_proven or not self.count.bad + self._bad_of_others:
+                self._position.offsets = self._position.offsets | self._passed
 
         self._learner.jump_to(part.step - 1)  # A range may begin later than the last one ended.
         return Step(prepared, len(part.batch), note_position, part.skipped, len(outliers))

@@ -98,7 +98,7 @@ class TableSet:
             core.call("end_export", exporter)
 
     def load(self, chunks: Iterable[bytes], slices: range = ALL_SLICES) -> None:
-        """Only after the last chunk do the rows go that a whole slice has left out."""
+        """The rows that a whole slice leaves out go only once all of it has come."""
         is_complete = ctypes.c_bool(False)
         try:
             for chunk in chunks:

@@ -158,6 +158,10 @@ void ImportChunk(Span<Table* const> tables, std::string_view chunk, int first_sl
   while (!chunk.empty()) sections.push_back(TakeSection(tables, chunk));
   for (const Section& s : sections) {
     if (s.slice < first_slice || s.slice >= end_slice) continue;
+    // Slices come in order. Ending each as the next begins keeps `max_rows` during the load.
+    if (const int previous = s.slice - 1; s.rows.whole && previous >= first_slice) {
+      s.table->partition(PartitionOf(previous)).EndImport(previous, true);
+    }
     s.table->partition(PartitionOf(s.slice)).Import(s.slice, s.rows);
   }
 }

@@ -78,3 +78,18 @@ def test_a_restored_table_admits_expires_and_evicts_as_an_unbroken_one():
 def test_rows_of_another_width_are_refused():
     with pytest.raises(CoreError, match="'a' has rows of 8 floats, got 6"):
         copy(TableSet({"a": Table(3)}), TableSet({"a": Table(4)}))
+
+
+def test_max_rows_holds_while_a_larger_table_loads():
+    large, small = TableSet({"a": Table(2)}), TableSet({"a": Table(2, max_rows=2560)})
+    large.read_or_admit(np.arange(100_000), [0, 100_000])
+    sizes = []
+
+    def chunks():
+        for chunk in large.chunks(size=1000):
+            yield chunk
+            sizes.append(small.stats()["a"].rows)
+
+    small.load(chunks())
+    assert max(sizes) < 2560 + 2 * 100_000 / 256
+    assert small.stats()["a"].rows == 2560

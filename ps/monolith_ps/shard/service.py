@@ -116,6 +116,7 @@ class ShardService:
     def Exchange(self, request: bytes, context: Any) -> bytes:
         return self._exchange(request, context)
 
+    # Workers send these two within an `Exchange`. They are for other clients of the proto.
     @handler
     def Pull(self, request: messages.PullRequest, context: Any) -> messages.PullReply:
         exchange = messages.ExchangeRequest(pull=request).SerializeToString()

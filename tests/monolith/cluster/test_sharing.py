@@ -12,8 +12,10 @@ from monolith import Feature, InputError
 from monolith.cluster import shares
 from monolith.cluster.shared_examples import Keys, merge_keys
 from monolith.data import splits
+from monolith.data.pipeline import Pipeline
 from monolith.data.transformer import Transformer
 from monolith_base.files import Location
+from monolith_ps.protocol.step_barrier import TryAgain
 from monolith_ps.snapshot.reader import Snapshot
 from tests.checkout import ROOT
 from tests.monolith.cluster.test_recovery import SYNCHRONOUS, Crash, before, crash
@@ -130,6 +132,25 @@ def test_a_streamed_share_holds_little_and_reads_again_what_it_has_dropped(numbe
         numbers = np.arange(start, start + 200, 7)
         assert share.take(numbers)["ids"].flatten().to_pylist() == [ids[n] for n in numbers]
     share.close()
+
+
+def test_a_streamed_share_goes_past_a_block_larger_than_it_reads_ahead(numbered_job, tmp_path):
+    reader = reader_of(tmp_path / "rows.csv", {"n": Feature()})
+    share = shares.StreamedShare(shares.OwnSplits(reader, 0, 2), reader.pipeline, spread=1)
+    rows = 0
+    while keys := share.keys(rows):
+        rows += len(keys)
+    assert rows == share.count.good > 500
+    share.close()
+
+
+def test_a_stopped_worker_tells_the_others_to_try_again(numbered_job, tmp_path):
+    reader = reader_of(tmp_path / "rows.csv", {"n": Feature()})
+    with Pipeline(2) as stopped:
+        pass
+    share = shares.StreamedShare(shares.OwnSplits(reader, 0, 2), stopped, spread=1)
+    with pytest.raises(TryAgain, match="it has stopped"):
+        share.keys(0)
 
 
 @pytest.mark.parametrize("changes", [[], ["train.holdout=0.1"]])

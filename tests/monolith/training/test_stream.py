@@ -228,6 +228,16 @@ def test_workers_read_only_their_partitions_and_their_number_may_change(
     assert Snapshot.latest(Location(tmp_path / "run")).state.examples == 3000
 
 
+@pytest.mark.parametrize("bad", [0, 1])
+def test_a_worker_with_only_bad_records_neither_fails_nor_holds_back(new_topic, tmp_path, bad):
+    produce(topic := new_topic(2), joined_examples()[:300], [1 - bad])
+    produce(topic, [b"\xff"], [bad])
+    result = train_topic_on(2, job_for(topic, tmp_path), tmp_path / "run", [[], []])
+    assert (result.examples, result.bad_rows) == (300, 1)
+    position = Snapshot.latest(Location(tmp_path / "run")).state.position
+    assert position.topics[topic].offsets == {bad: 1, 1 - bad: 300}
+
+
 def test_a_chief_that_saved_within_a_range_trains_the_rest_of_it(new_topic, tmp_path):
     produce(topic := new_topic(2), joined_examples(), (0, 1))
     numbers = []
