@@ -83,13 +83,14 @@ def saving_rounds(touched: int) -> Rounds:
     ids = random.integers(2**62, size=table.ROWS)
     with _worker_and_shards(_TABLE_JOB, 1) as (worker, (shard,), folder):
         store, steps = worker._learner.store, iter(range(1, 2**31))
-        dense = bytes(worker._learner.store._tower.bytes)
+        weights = worker._learner.weights().values()
+        fields = store._tower.push_fields([np.zeros_like(weight) for weight in weights])
 
         def train(some: np.ndarray) -> float:
             started = time.perf_counter()
             ids, step = IdList(some, [0, len(some)], np.ones(len(some), "i")), next(steps)
             pulled = store.exchanges.pull(Pull(ids, step))
-            store.exchanges.push(ids, pulled.rows, step, [{"dense_gradients": dense}])
+            store.exchanges.push(ids, pulled.rows, step, fields)
             store.exchanges.flush()
             return time.perf_counter() - started
 

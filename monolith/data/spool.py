@@ -11,6 +11,8 @@ import pyarrow as pa
 
 from monolith_features.batch import Batch
 
+_MIN_RUN = 32
+
 
 class Spool:
     """Of rows as `Batch.to_arrow` gives them, perhaps with further columns.
@@ -70,9 +72,17 @@ def take_from_blocks(
     starts: Sequence[int], block: Callable[[int], pa.RecordBatch], numbers: np.ndarray
 ) -> pa.RecordBatch:
     """`starts` has the number of each block's first row, and then the end. `numbers` must rise."""
-    parts = []
+    parts: list[pa.RecordBatch] = []
     while len(numbers):
         number = bisect.bisect_right(starts, numbers[0]) - 1
         own, numbers = np.split(numbers, [numbers.searchsorted(starts[number + 1])])
-        parts.append(block(number).take(own - starts[number]))
+        parts += _take(block(number), own - starts[number])
     return parts[0] if len(parts) == 1 else pa.concat_batches(parts)
+
+
+def _take(block: pa.RecordBatch, rows: np.ndarray) -> list[pa.RecordBatch]:
+    """Arrow takes lists a value at a time, but copies a slice whole."""
+    breaks = np.flatnonzero(np.diff(rows) != 1) + 1
+    if len(breaks) * _MIN_RUN > len(rows):
+        return [block.take(rows)]
+    return [block.slice(run[0], len(run)) for run in np.split(rows, breaks)]
