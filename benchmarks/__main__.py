@@ -10,6 +10,7 @@ from benchmarks.contest import Contender, hold, show
 from benchmarks.defaults import cpu, defaults, grid
 from benchmarks.hosts import can_make_hosts
 from benchmarks.ours import streaming
+from benchmarks.recommending import next_item, replay, retrieval
 from benchmarks.scaling import pages, partitions, small_files, spooling, spread, workers
 from benchmarks.workloads import criteo
 from deploy.local.kafka import LocalKafka
@@ -234,6 +235,7 @@ WORKLOADS = {
     run.__name__: run
     for run in (
         *(defaults, grid, cpu),
+        *(next_item, replay, retrieval),
         *(table, patterns, step, wide, pooling, files),
         *(rows, tables),
         *(shards, hosts, saving),

@@ -13,12 +13,15 @@ from monolith_ops.startup import load_tensorflow as _load_tensorflow
 
 if TYPE_CHECKING:
     from monolith import models
+    from monolith.data.attribute_file import AttributeFile
     from monolith.data.source import Data
     from monolith.data.stream import Stream
     from monolith.embeddings import Embeddings
     from monolith.inference.evaluation import evaluate
     from monolith.inference.prediction import predict
+    from monolith.inference.recommendation import recommend
     from monolith.job.loading import load_job, load_run
+    from monolith.models.two_tower import TwoTower
     from monolith.training.backtest import backtest
     from monolith.training.trainer import Trainer
     from monolith.warm_start.ids import ids_of
@@ -27,12 +30,14 @@ if TYPE_CHECKING:
     from monolith_base.errors import ClusterError, InputError
     from monolith_features.feature import Feature
     from monolith_features.label import Label
+    from monolith_features.recommend import Recommend
     from monolith_ops import initializers, optimizers
     from monolith_ops.table_spec import Segment, Table
     from monolith_ops.tf.hash_table import HashTable
     from monolith_serving.api.client import RankerClient, RankerError
 
 __all__ = [
+    "AttributeFile",
     "ClusterError",
     "Data",
     "Embeddings",
@@ -42,10 +47,12 @@ __all__ = [
     "Label",
     "RankerClient",
     "RankerError",
+    "Recommend",
     "Segment",
     "Stream",
     "Table",
     "Trainer",
+    "TwoTower",
     "WarmStart",
     "backtest",
     "evaluate",
@@ -57,9 +64,11 @@ __all__ = [
     "models",
     "optimizers",
     "predict",
+    "recommend",
 ]
 
 _LIGHT = {
+    "AttributeFile": "monolith.data.attribute_file:AttributeFile",
     "ClusterError": "monolith_base.errors:ClusterError",
     "Data": "monolith.data.source:Data",
     "Feature": "monolith_features.feature:Feature",
@@ -67,6 +76,7 @@ _LIGHT = {
     "Label": "monolith_features.label:Label",
     "RankerClient": "monolith_serving.api.client:RankerClient",
     "RankerError": "monolith_serving.api.client:RankerError",
+    "Recommend": "monolith_features.recommend:Recommend",
     "Segment": "monolith_ops.table_spec:Segment",
     "Stream": "monolith.data.stream:Stream",
     "Table": "monolith_ops.table_spec:Table",
@@ -79,6 +89,7 @@ _NEED_TENSORFLOW = {
     "Embeddings": "monolith.embeddings:Embeddings",
     "HashTable": "monolith_ops.tf.hash_table:HashTable",
     "Trainer": "monolith.training.trainer:Trainer",
+    "TwoTower": "monolith.models.two_tower:TwoTower",
     "backtest": "monolith.training.backtest:backtest",
     "evaluate": "monolith.inference.evaluation:evaluate",
     "ids_of": "monolith.warm_start.ids:ids_of",
@@ -86,6 +97,7 @@ _NEED_TENSORFLOW = {
     "load_run": "monolith.job.loading:load_run",
     "models": "monolith.models",
     "predict": "monolith.inference.prediction:predict",
+    "recommend": "monolith.inference.recommendation:recommend",
 }
 
 # Here, as the packages that read and write files may not import the one that has this driver.

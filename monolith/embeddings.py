@@ -63,6 +63,8 @@ class Embeddings(keras.Layer):
         self.supports_jit = False
         self._time, self._loss_reduction, self._seed = time, loss_reduction, seed
         self._schema = Schema(features, tables, id_mapping)
+        if any(feature.has_memory for feature in self._schema.features.values()):
+            raise ValueError("a `history` or a `count` needs a `Trainer`, which keeps its state")
         self._shortest_ttl = min((t.ttl for t in self._schema.tables.values() if t.ttl), default=0)
         if self._shortest_ttl and not time:
             raise ValueError("a table has a ttl, so `time` must name the input with event times")

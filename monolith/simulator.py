@@ -6,6 +6,7 @@ import pyarrow as pa
 _START = 1_767_225_600  # 2026-01-01
 _DAY = 86_400
 _TASTE_DIM = 4
+_AISLES = ("tea", "tent", "yarn", "paint", "seeds", "chess", "bike", "soap")
 
 
 def simulate(
@@ -45,6 +46,26 @@ def simulate(
             "probability": probability,
         }
     )
+
+
+def simulate_shop(visits: int = 4000, users: int = 1500, days: int = 14, seed: int = 0) -> pa.Table:
+    """Views of 240 items in time order: `user`, `item` and `time`. In a visit a user looks at a few
+    items of one aisle, and often at the one beside the last.
+
+    >>> simulate_shop(visits=1).column_names
+    ['user', 'item', 'time']
+    """
+    random, rows = np.random.default_rng(seed), []
+    favourites = random.integers(len(_AISLES), size=users)
+    for start in _START + np.sort(random.integers(days * _DAY, size=visits)):
+        user = int(random.integers(users))
+        aisle = _AISLES[favourites[user]] if random.random() < 0.6 else random.choice(_AISLES)
+        shelf = -1
+        for view in range(random.integers(2, 6)):
+            is_beside = view and random.random() < 0.5
+            shelf = (shelf + 1) % 30 if is_beside else int(_long_tailed(random, 30, 1)[0])
+            rows.append({"user": user, "item": f"{aisle}-{shelf}", "time": start + 600 * view})
+    return pa.Table.from_pylist(rows).sort_by("time")
 
 
 def _long_tailed(random: np.random.Generator, values: int, size: int) -> np.ndarray:

@@ -6,7 +6,9 @@ python_package(
         ["roles"],
         ["api"],
         ["ranker"],
-        ["replica", "scoring"],
+        ["replica"],
+        ["retrieval"],
+        ["scoring"],
     ],
     protos = glob(["*/*.proto"]),
     visibility = [

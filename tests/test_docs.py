@@ -25,7 +25,7 @@ def test_a_pages_examples_run_and_its_links_exist(page, tmp_path, monkeypatch):
     exec(compile(program, "page.py", "exec"), {"__name__": "page"})
     for job in blocks(page, "yaml"):
         Path("job.yaml").write_text(job)
-        assert load_job("job.yaml").features
+        assert load_job("job.yaml").all_features
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists()

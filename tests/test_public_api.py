@@ -16,14 +16,15 @@ from monolith.cli.main import app
 from monolith.inference.evaluation import Evaluation
 from monolith.job import spec
 from monolith.learner.profile import Profile
+from monolith.quality.lists import ListQuality
 from monolith.quality.metrics import Quality
 from monolith.training.backtest import BacktestResult, ShardResult
 from monolith.training.result import FitResult, Staleness
 from monolith.warm_start.plan import WarmStartResult
 from monolith_ops.table_set import TableStats
 from monolith_ps import shard_pb2, sync_pb2
-from monolith_serving import lookup_pb2
-from monolith_serving.api.client import Ranked
+from monolith_serving import lookup_pb2, recommend_pb2
+from monolith_serving.api.client import Ranked, Recommended
 from monolith_streaming.cli import app as stream_app
 from monolith_streaming.messages import FeatureLog
 
@@ -32,9 +33,11 @@ METHODS = {
     "Embeddings": ["call", "stats"],
     "EventLogger": ["log_features", "log_action", "flush", "close"],
     "HashTable": ["lookup", "apply_gradients", "expire", "__len__"],
-    "RankerClient": ["rank"],
-    "Trainer": ["fit", "predict", "syncing", "evaluate"],
+    "RankerClient": ["rank", "recommend", "similar"],
+    "Trainer": ["fit", "predict", "syncing", "evaluate", "recommend"],
 }
+# These were required once. Their lines from then stay.
+NOW_OPTIONAL = {"monolith.Trainer": ("features", "tower", "label")}
 # No program sees these. Fixtures pin the ones that are stored.
 JOINERS_OWN = ("Arrivals", "Request", "Pairing", "HeldAction")
 
@@ -48,6 +51,8 @@ def parameters(name, function):
             continue  # Private, as any such name is.
         where = place if p.kind == p.POSITIONAL_OR_KEYWORD else p.kind.description
         default = "" if p.default is p.empty else f" = {p.default!r}"
+        if p.name in NOW_OPTIONAL.get(name, ()):
+            yield f"{name}: {where} {p.name}"
         yield f"{name}: {where} {p.name}{default}"
 
 
@@ -86,6 +91,8 @@ def surface():
         ShardResult,
         Ranked,
         Evaluation,
+        ListQuality,
+        Recommended,
     ):
         yield from (f"{result.__name__}.{field.name}" for field in dataclasses.fields(result))
     yield from flags(typer.main.get_command(app), "$ monolith")
@@ -97,8 +104,15 @@ def surface():
     yield from (f"job: cluster.{k} = {v}" for k, v in vars(spec.ClusterOptions()).items())
     yield from (f"job: sync.{k} = {v}" for k, v in vars(spec.SyncOptions()).items())
     yield from (f"job: stream.{k} = {v}" for k, v in vars(spec.Stream()).items())
+    yield from (f"job: recommend.{field.name}" for field in dataclasses.fields(spec.RecommendKeys))
     logs = FeatureLog.DESCRIPTOR.file
-    for proto in (sync_pb2.DESCRIPTOR, shard_pb2.DESCRIPTOR, lookup_pb2.DESCRIPTOR, logs):
+    for proto in (
+        sync_pb2.DESCRIPTOR,
+        shard_pb2.DESCRIPTOR,
+        lookup_pb2.DESCRIPTOR,
+        logs,
+        recommend_pb2.DESCRIPTOR,
+    ):
         for service in proto.services_by_name.values():
             yield from (method.full_name for method in service.methods)
         for message in proto.message_types_by_name.values():

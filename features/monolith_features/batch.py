@@ -3,12 +3,29 @@
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Protocol, Self, TypeVar
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 _RAGGED = ("ids", "id_weights")
+
+
+class Lists(NamedTuple):
+    """One sparse feature of a batch: the examples' ids, one list after another."""
+
+    ids: np.ndarray
+    lengths: np.ndarray
+    weights: np.ndarray | None = None
+
+    def each(self) -> list[list[int]]:
+        ids, ends = self.ids.tolist(), np.cumsum(self.lengths).tolist()
+        return [ids[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+    @staticmethod
+    def of(each: Sequence[Sequence[int]]) -> "Lists":
+        ids = np.array([value for own in each for value in own], np.int64)
+        return Lists(ids, np.array(list(map(len, each)), np.int32))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,9 +56,26 @@ class Batch:
         return self._select(slice(start, stop), slice(self._starts[start], self._starts[stop]))
 
     def take(self, examples: np.ndarray) -> "Batch":
-        sizes = np.diff(self._starts)[examples]
-        shifts = self._starts[examples] - (np.cumsum(sizes) - sizes)
-        return self._select(examples, np.repeat(shifts, sizes) + np.arange(sizes.sum()))
+        places = _ranges(self._starts[examples], np.diff(self._starts)[examples])
+        return self._select(examples, places)
+
+    def lists(self, feature: int) -> Lists:
+        lengths = self.lengths[:, feature]
+        places = _ranges(self._starts[:-1] + self.lengths[:, :feature].sum(axis=1), lengths)
+        weights = self.id_weights[places] if len(self.id_weights) else None
+        return Lists(self.ids[places], lengths, weights)
+
+    def with_features(self, sparse: Sequence[Lists], dense: np.ndarray) -> "Batch":
+        """The same examples, with these features instead of its own."""
+        lengths = np.stack([own.lengths for own in sparse])
+        starts = (np.cumsum(lengths) - lengths.ravel()).reshape(lengths.shape)
+        places = _ranges(starts.T.ravel(), lengths.T.ravel())
+        ids, weights = np.concatenate([own.ids for own in sparse])[places], self.id_weights[:0]
+        if any(own.weights is not None for own in sparse):
+            each = [np.ones(len(o.ids), "f") if o.weights is None else o.weights for o in sparse]
+            weights = np.concatenate(each)[places]
+        lengths = np.ascontiguousarray(lengths.T, np.int32)
+        return dataclasses.replace(self, ids=ids, id_weights=weights, lengths=lengths, dense=dense)
 
     def first_ids(self, feature: int) -> tuple[np.ndarray, np.ndarray]:
         """Each example's first id of a sparse feature, and whether it has one."""
@@ -80,6 +114,15 @@ class Batch:
         floats, by_task = np.empty(0, np.float32), np.empty((0, tasks), np.float32)
         features = np.empty((0, sparse), np.int32), np.empty((0, dense), np.float32)
         return Batch(np.empty(0, np.int64), floats, *features, np.empty(0), floats, *[by_task] * 4)
+
+    @staticmethod
+    def unlabelled(
+        ids: np.ndarray, id_weights: np.ndarray, lengths: np.ndarray, dense: np.ndarray
+    ) -> "Batch":
+        count, by_task = len(lengths), [np.empty((len(lengths), 0), np.float32)] * 4
+        return Batch(
+            ids, id_weights, lengths, dense, np.zeros(count), np.ones(count, "f"), *by_task
+        )
 
     @staticmethod
     def concat(batches: Sequence["Batch"]) -> "Batch":
@@ -129,6 +172,10 @@ class Batch:
 
 
 _FIELDS = [field.name for field in dataclasses.fields(Batch)]
+
+
+def _ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
 
 
 class _Rows(Protocol):

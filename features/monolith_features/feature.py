@@ -6,10 +6,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from monolith_base.settings import Count, Name, added_later, settings
+from monolith_base.settings import Count, Duration, Name, added_later, settings
 
 _NOT_DENSE = ("table", "buckets", "cross", "hash", "modulo", "quotient_remainder", "weights")
 _NOT_CROSSED = ("column", "split", "log1p", "buckets", "mask", "weights")
+_NOT_REMEMBERED = ("column", "split", "mask", "buckets", *_NOT_DENSE[2:])
+_HISTORY_LENGTH, _MAX_HISTORY_LENGTH = 50, 4096
 
 
 @settings
@@ -36,8 +38,15 @@ class Feature:
         pool: How a list's vectors become one. "mean" divides their weighted sum by the sum of the
             weights, and "sqrt" by the root of the sum of their squares. "sequence" leaves
             `max_length` vectors unpooled, and adds a mask.
+        history: Instead of a column, the last `max_length` ids that this feature or column had
+            in earlier examples with the same `by`.
+        count: Or the sum of this label or column over those examples. True counts them all.
+        by: The feature or column whose id they share, such as the user.
+        when: A label or column. Only examples in which it is above 0 are remembered.
+        half_life: A count halves in this much event time.
 
-    >>> history = Feature(split=" ", table="movie", max_length=50)
+    >>> watched = Feature(split=" ", table="movie", max_length=50)
+    >>> clicked = Feature(history="item", by="user", when="click", table="item")
     """
 
     column: Name | None = None
@@ -57,8 +66,14 @@ class Feature:
     table: Name | None = None
     weights: Name | None = None
     pool: Literal["sum", "mean", "sqrt", "sequence"] = "mean"
+    history: Name | None = added_later(None)
+    count: Literal[True] | Name | None = added_later(None)
+    by: Name | None = added_later(None)
+    when: Name | None = added_later(None)
+    half_life: Duration | None = added_later(None)
 
     def __post_init__(self) -> None:
+        self._settle_memory()
         self._exclude("dense", _NOT_DENSE)
         self._exclude("cross", _NOT_CROSSED)
         self._exclude("quotient_remainder", ("weights",))
@@ -76,6 +91,28 @@ class Feature:
     @property
     def reads_numbers(self) -> bool:
         return self.dense or self.buckets is not None
+
+    @property
+    def has_memory(self) -> bool:
+        return bool(self.history or self.count)
+
+    def _settle_memory(self) -> None:
+        self._exclude("history", (*_NOT_REMEMBERED, "count", "dense", "half_life"))
+        self._exclude("count", (*_NOT_REMEMBERED, "max_length"))
+        if self.has_memory and not self.by:
+            raise ValueError("a `history` or a `count` needs `by`, such as `by: user`")
+        if (self.by or self.when or self.half_life) and not self.has_memory:
+            raise ValueError("`by`, `when` and `half_life` need a `history` or a `count`")
+        if self.history:
+            object.__setattr__(self, "max_length", self.max_length or _HISTORY_LENGTH)
+            if (self.max_length or 0) > _MAX_HISTORY_LENGTH or self.keep != "last":
+                raise ValueError(f"a history keeps the last ids, and at most {_MAX_HISTORY_LENGTH}")
+        if self.count:
+            object.__setattr__(self, "dense", True)
+            if self.count in ("true", "True"):  # A job file's values are text.
+                object.__setattr__(self, "count", True)
+            if self.dim > 1:
+                raise ValueError("a count is one number, so it takes no `dim`")
 
     def _exclude(self, key: str, others: tuple[str, ...]) -> None:
         for other in others:

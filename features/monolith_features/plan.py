@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import tensorflow as tf
 
+from monolith_features.batch import Batch
 from monolith_features.chains import ORDER, Chains, Step
 from monolith_features.raw import RAW_SPEC, RawColumns, from_arrow
 from monolith_features.schema import Schema
-from monolith_ops.tf.arrays import as_tensor
+from monolith_ops.tf.arrays import as_tensor, view
+from monolith_ops.tf.calls import unchecked
 from monolith_ops.tf.library import ops
 
 # By the numbers of Cause in ops/kernels/columns.h.
@@ -47,10 +49,14 @@ class Plan:
 
     `fuse=False` makes one call for each step instead, to measure what fusion gains. A call that
     would make over `max_values` fails instead.
+
+    Data must have its `required` columns, and may have the `optional`. A request may have `inputs`.
     """
 
     def __init__(self, schema: Schema, fuse: bool = True, max_values: int = 2**31 - 1):
-        self.columns = schema.columns()
+        self.columns = self.required = self.inputs = schema.columns()
+        self.optional: list[str] = []
+        self.user_feature: int | None = None  # Its place in a batch, to learn to recommend.
         self.id_version = schema.id_version
         self._max_values = max_values
         self._schema = schema
@@ -87,12 +93,28 @@ class Plan:
     @functools.cached_property
     def run(self) -> Any:
         """`transform` as a graph."""
-        return tf.function(self.transform, input_signature=[RAW_SPEC], autograph=False)
+        return tf.function(self.transform, autograph=False).get_concrete_function(RAW_SPEC)
+
+    @functools.cached_property
+    def _run_unchecked(self) -> Any:
+        return unchecked(self.run)
 
     def pack(self, columns: Mapping[str, pa.Array]) -> RawColumns:
         """The input of `transform`, from the columns that it reads."""
         own = {name: columns[name] for name in self.columns}
         return RawColumns._make(map(as_tensor, from_arrow(own, self.id_version)))
+
+    def for_scoring(self) -> "Plan":
+        """It requires no column that only training reads."""
+        return self
+
+    def check(self, columns: Mapping[str, pa.Array]) -> Iterator[Problem]:
+        """The rows that are bad though they transform."""
+        return iter(())
+
+    def batch_of(self, columns: Mapping[str, pa.Array]) -> tuple[Batch, Iterator[Problem]]:
+        *fields, problems = map(view, self._run_unchecked(self.pack(columns)))
+        return Batch.unlabelled(*fields), self.explain(problems)
 
     def transform(self, raw: RawColumns) -> Transformed:
         packs = _Packs()

@@ -40,13 +40,13 @@ class Pooling:
 
     def __init__(self, schema: Schema):
         self._dense, self.dense_dims = schema.dense, schema.dense_dims
-        table_numbers = {table: t for t, table in enumerate(schema.tables)}
+        table_numbers = {table: t for t, table in enumerate(schema.pooled_tables)}
         self._table_of = [table_numbers[schema.table_of(name)] for name in schema.sparse]
         pieces = []
         for f, name in enumerate(schema.sparse):
             feature, table, start = schema.features[name], self._table_of[f], 0
             length = (feature.max_length or 0) if feature.pool == "sequence" else 0
-            for segment, spec in schema.tables[schema.table_of(name)].all_segments().items():
+            for segment, spec in schema.pooled_tables[schema.table_of(name)].all_segments().items():
                 shape = (length, spec.dim) if length else (spec.dim,)
                 fields = [f, table, start, spec.dim, _POOLS.index(feature.pool), length]
                 pieces.append((segment, name, shape, fields))
@@ -71,7 +71,7 @@ class Pooling:
         self.shapes |= {name: (schema.features[name].dim,) for name in self._dense}
         self._layout = {
             "features": len(schema.sparse),
-            "table_dims": [table.row_dim for table in schema.tables.values()],
+            "table_dims": [table.row_dim for table in schema.pooled_tables.values()],
             "pieces": [field for piece in pieces for field in piece[3]],
         }
 

@@ -121,6 +121,16 @@ def from_arrow(columns: Mapping[str, pa.Array], id_version: int) -> RawColumns:
     )
 
 
+def as_text(name: str, column: pa.Array) -> pa.Array:
+    """Each single value as the bytes that a text file would have for it."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    values = _widened(name, _spelled(column))
+    if values.type != pa.large_binary():
+        values = values.cast(pa.string()).cast(pa.large_binary())
+    return values
+
+
 def _values_and_ends(name: str, column: pa.Array, id_version: int) -> tuple[pa.Array, np.ndarray]:
     """The column's values without nulls, in one of five types, and where each row's end."""
     if is_list(column.type):

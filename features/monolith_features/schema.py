@@ -34,7 +34,8 @@ class Schema:
         self.sparse = sorted(self.features.keys() - self.dense, key=lambda n: (self.table_of(n), n))
         if not self.sparse:
             raise InputError("a model needs at least one feature that is not dense")
-        self.tables = self._resolve(tables)
+        self.pooled_tables = self._resolve(tables)
+        self.tables = self.pooled_tables  # All that the model stores. The pooled ones come first.
         self._check_crosses()
 
     def table_of(self, name: str) -> str:
@@ -80,6 +81,8 @@ class Schema:
         for name, parts in crosses.items():
             for part in parts:
                 self.place_of(part, f"feature {name!r} cannot cross")
+                if self.features[part].history:
+                    raise InputError(f"feature {name!r} cannot cross {part!r}, which is a history")
         try:
             graphlib.TopologicalSorter(crosses).prepare()
         except graphlib.CycleError as error:

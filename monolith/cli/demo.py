@@ -1,11 +1,11 @@
-"""`monolith demo`: a backtest on simulated traffic, and then a live ranker."""
+"""`monolith demo`: a backtest on simulated traffic, a live ranker, and a list after a click."""
 
 import dataclasses
 import json
 import logging
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,14 @@ import pyarrow as pa
 
 import monolith
 from monolith.cli import lifetime, logs, printing
-from monolith.simulator import simulate
+from monolith.simulator import simulate, simulate_shop
 from monolith_base.files import Location
 from monolith_serving.roles.rankers import LocalRanker, RankerSettings
 
 _NAME = "demo"
 _USER = 0
 _NEW_ITEM = {"item": "brand-new", "topic": 3}
+_VISITOR, _CLICKED = "new-visitor", "tent-7"
 _RIVALS = 99
 _ROUNDS = 6
 _IMPRESSIONS, _CLICKS = 8, 6  # Of the new item, in each round.
@@ -47,10 +48,11 @@ def run_demo(as_json: bool, keep_running: bool) -> None:
             for moment in _climb(trainer, role, events):
                 climb.append(moment)
                 say(_CLIMB_LINE.format(**moment, of=_RIVALS + 1))
+            lists = _lists_around_a_click(say)
             curl = _curl_line(role.rest.url)
             stop = lifetime.StopSignal() if keep_running else None
             if as_json:
-                live = {"simulated": True, "new_item": climb, "curl": curl}
+                live = {"simulated": True, "new_item": climb, "lists": lists, "curl": curl}
                 print(json.dumps(dataclasses.asdict(result) | live), flush=True)
             when = "until Ctrl-C" if stop else "under `monolith demo --keep-running`"
             say(f"\nThe ranker answers {when}:\n{curl}\n")
@@ -89,6 +91,26 @@ def _climb(
         place = [ranked.index for ranked in ranking].index(0)
         seconds, score = time.monotonic() - started, ranking[place].score
         yield {"seconds": seconds, "clicks": number * _CLICKS, "score": score, "place": place + 1}
+
+
+def _lists_around_a_click(say: Callable[[str], None]) -> dict[str, list]:
+    views = simulate_shop()
+    say(f"\nA second model learns to recommend from {len(views):,} simulated views of a shop.\n")
+    with tempfile.TemporaryDirectory(prefix="monolith-demo-") as folder:
+        recommend = monolith.Recommend("user", "item")
+        trainer = monolith.Trainer(recommend=recommend, directory=folder, name=_NAME, progress=True)
+        trainer.fit(monolith.Data(views, time="time"))
+        with trainer.syncing(every=1), LocalRanker([Location(folder)], RankerSettings()) as role:
+            client = monolith.RankerClient(role.rest.url, _NAME)
+            follower: Any = role.catalog.entries[0].loaded.parameters
+            before = [each.item for each in client.recommend({"user": _VISITOR}, top_k=5)]
+            say(f"For a new visitor:          {'  '.join(map(str, before))}")
+            click = {"user": [_VISITOR], "item": [_CLICKED], "time": views["time"][-1:]}
+            trainer.fit(monolith.Data(click, time="time"))
+            follower.wait_for(time.time())
+            after = [each.item for each in client.recommend({"user": _VISITOR}, top_k=5)]
+            say(f"After a click on {_CLICKED}:    {'  '.join(map(str, after))}")
+    return {"before": before, "after": after}
 
 
 def _curl_line(url: str) -> str:

@@ -158,6 +158,25 @@ def predict(
 
 
 @app.command()
+def recommend(
+    directory: RunFolder,
+    data: Annotated[str, typer.Option(metavar="PATH", help="Rows with the user's column.")],
+    top: Annotated[int, typer.Option(metavar="K", help="How many items for each.")] = 10,
+) -> None:
+    """Prints the best items for each row's user, as CSV."""
+    from monolith.cli import printing
+    from monolith_base.files import Location
+    from monolith_ps.snapshot.reader import Snapshot
+
+    snapshot = Snapshot.require(Location(directory))
+    load_tensorflow()
+    from monolith.inference.prediction import Predictor
+    from monolith.inference.recommendation import recommend_with
+
+    printing.show_lists(recommend_with(Predictor.load(snapshot), data, top))
+
+
+@app.command()
 def evaluate(
     directory: RunFolder,
     data: Annotated[str, typer.Option(metavar="PATH", help="Rows with their labels.")],

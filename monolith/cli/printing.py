@@ -1,9 +1,12 @@
 """What the commands print."""
 
 import contextlib
+import csv
 import dataclasses
 import datetime
 import json
+import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +22,8 @@ from monolith_ps.snapshot.position import FileGroup
 from monolith_ps.snapshot.reader import Snapshot
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from monolith.inference.evaluation import Evaluation
     from monolith.learner.profile import Profile
     from monolith.quality.metrics import Quality
@@ -29,6 +34,9 @@ if TYPE_CHECKING:
 console = Console(markup=False, highlight=False, emoji=False)
 
 _GAIN_BAR_WIDTH = 18
+# A spreadsheet would run these. Ids such as -a1 and @ann stay as they are.
+_FORMULA = re.compile(r"=|\+(?!\d+$)|[-@].*[^\w.-]", re.DOTALL)
+_BASELINES = {"popular": "most popular", "recent": "popular lately", "covisits": "co-visits"}
 
 
 def say(text: str = "") -> None:
@@ -67,6 +75,7 @@ def show_fit(result: "FitResult", with_profile: bool, as_json: bool) -> None:
     for task, quality in result.tasks.items():
         if figures := _described(quality):
             say(f"{task}: {figures} ({scored})")
+    _show_recall(result, scored.replace("scored", "asked for"))
     if refused := sum(table.refused_gradients for table in result.tables.values()):
         say(f"{refused:,} row gradients were not finite, and were skipped.")
     if staleness := result.staleness:
@@ -86,6 +95,7 @@ def show_evaluation(result: "Evaluation", as_json: bool) -> None:
     say(f"Scored {result.examples:,} examples{skipped}.")
     for task, quality in result.tasks.items():
         say(f"{task}: {_described(quality) or 'no labels'}")
+    _show_recall(result, "with the model as it was saved")
     _show_warnings(result.warnings)
 
 
@@ -94,12 +104,28 @@ def show_backtest(result: "BacktestResult", as_json: bool) -> None:
         print(json.dumps(dataclasses.asdict(result)))
         return
     if result.online_log_loss is not None:
-        _show_shards(result)
+        _show_shards(result, "AUC", [(s.batch_auc, s.online_auc) for s in result.shards])
+    if result.baselines:
+        recalls = [(s.batch_recall_at_10, s.recall_at_10) for s in result.shards]
+        _show_shards(result, "recall", recalls)
     say(f"After a batch stage of {result.batch_examples:,} examples:")
     for task, online in result.online_tasks.items():
         say(f"{task}, frozen: {_described(result.batch_tasks[task]) or 'no labels'}")
         say(f"{task}, online: {_described(online) or 'no labels'}")
+    _show_recall(result, f"online; frozen, the recall is {_figure(result.batch_recall_at_10)}")
     _show_warnings(result.warnings)
+
+
+def show_lists(tables: Iterable["pa.Table"]) -> None:
+    def as_text(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+    out = csv.writer(sys.stdout, lineterminator="\n")
+    for number, table in enumerate(tables):
+        if not number:
+            out.writerow(map(as_text, table.column_names))
+        rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
+        out.writerows((as_text(u), rank, as_text(i), f"{score:.7g}") for u, rank, i, score in rows)
 
 
 def show_export(rows: int, path: str, as_json: bool) -> None:
@@ -114,9 +140,8 @@ def show_snapshot(snapshot: Snapshot, as_json: bool) -> None:
         print(json.dumps(_snapshot_summary(snapshot)))
         return
     state, model = snapshot.state, snapshot.state.model
-    say(
-        f"{model.name}: {model.tower.class_name} for {', '.join(model.tasks)}, in {snapshot.folder}"
-    )
+    aims = ", ".join([*model.tasks, *["recommending"] * bool(model.retrieval)])
+    say(f"{model.name}: {model.tower.class_name} for {aims}, in {snapshot.folder}")
     when = f"; event time {_moment(state.clock.now)} UTC" if state.clock.now else ""
     say(f"Step {state.step:,}, after {state.examples:,} examples{when}.")
     say(f"Ids are mapped by {model.schema.ids}.")
@@ -199,18 +224,28 @@ def show_sync(status: Mapping[str, Any]) -> None:
     )
 
 
-def _show_shards(result: "BacktestResult") -> None:
-    gains = [(s.online_auc or 0) - (s.batch_auc or 0) for s in result.shards]
+def _show_recall(result: "FitResult | Evaluation | BacktestResult", scored: str) -> None:
+    if not result.baselines:
+        return
+    say(f"Next item among all live ones ({scored}):")
+    methods = {"Monolith": result} | {_BASELINES[n]: q for n, q in result.baselines.items()}
+    rows = ([n, _figure(q.recall_at_10), _figure(q.ndcg_at_10)] for n, q in methods.items())
+    _show(["", "recall at 10", "NDCG at 10"], rows)
+
+
+def _show_shards(result: "BacktestResult", title: str, figures: Sequence[tuple]) -> None:
+    """`figures` has the frozen one and the online one of each."""
+    gains = [(online or 0) - (frozen or 0) for frozen, online in figures]
     scale = _GAIN_BAR_WIDTH / max(*gains, 0.01)
     _show(
-        ["shard", "examples", "synced", "frozen AUC", "online AUC", "gain"],
+        ["shard", "examples", "synced", f"frozen {title}", f"online {title}", "gain"],
         (
             [
-                *(str(number), f"{shard.examples:,}", filesize.decimal(shard.synced_bytes)),
-                *(_figure(shard.batch_auc), _figure(shard.online_auc)),
-                f"{gain:+.4f} {'#' * round(gain * scale)}",
+                *(str(number + 1), f"{shard.examples:,}", filesize.decimal(shard.synced_bytes)),
+                *map(_figure, figures[number]),
+                f"{gains[number]:+.4f} {'#' * round(gains[number] * scale)}",
             ]
-            for number, (shard, gain) in enumerate(zip(result.shards, gains, strict=True), start=1)
+            for number, shard in enumerate(result.shards)
         ),
         last_is_left=True,
     )

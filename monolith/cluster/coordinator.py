@@ -29,6 +29,7 @@ from monolith_base.files import Location
 from monolith_base.network import Server
 from monolith_features.label import Label
 from monolith_features.schema import Schema
+from monolith_features.stateful.schema import with_state
 from monolith_ops.tf.library import describe_devices
 from monolith_ps.client.remote_store import RemoteStore
 from monolith_ps.client.remote_tower import RemoteTower
@@ -60,6 +61,11 @@ class ClusterCoordinator:
                 "a weight with a constraint cannot train on shards, which run no tower code"
             )
         topology, cluster = self._topology, self._job.cluster
+        if with_state(schema) and (len(topology.workers) > 1 or cluster.wire != "float32"):
+            raise InputError(
+                "a history, a count or `recommend` needs its examples in one order and its state "
+                "exact, so it trains with one worker and cluster.wire: float32, on any shards"
+            )
         spec = cluster_spec_of(self._job, topology, schema)
         hosts = spec.shards if optimizer_for_pieces(self._job) else 1
         self._store = RemoteStore(

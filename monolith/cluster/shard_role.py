@@ -18,6 +18,7 @@ from monolith_base import telemetry
 from monolith_base.errors import ClusterError
 from monolith_base.files import Location
 from monolith_base.network import Server
+from monolith_features.stateful.schema import extended, extras_of
 from monolith_ops.startup import load_tensorflow
 from monolith_ops.table_spec import SLICES, slices_of
 from monolith_ps.client.connections import HEARTBEAT_SECONDS, describe_missing
@@ -41,7 +42,8 @@ _log = logging.getLogger("monolith")
 class ShardRole:
     def __init__(self, job: Job, job_path: str, directory: str, topology: Topology):
         defaults = Defaults(Location(directory), job.warm_start)
-        self._schema = defaults.schema(job.features, job.tables)
+        base = defaults.schema(job.all_features, job.tables)
+        self._schema = extended(base, extras_of(job.recommend, job.tables), job.tasks)
         self.service = ShardService(
             cluster_spec_of(job, topology, self._schema),
             topology.index,
@@ -84,7 +86,9 @@ class ShardRole:
     def _restore(self) -> None:
         schema = self._schema
         if snapshot := Snapshot.latest(self._directory):
-            wanted = dataclasses.replace(snapshot.state.model, schema=describe_schema(schema))
+            saved = snapshot.state.model  # Only workers know the attribute files.
+            own = dataclasses.replace(describe_schema(schema), stateful=saved.schema.stateful)
+            wanted = dataclasses.replace(saved, schema=own)
             require_same_model(snapshot, wanted)
             _log.info("restoring from %s", snapshot.folder)
         elif self._job.warm_start:

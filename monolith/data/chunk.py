@@ -36,6 +36,12 @@ class Chunk:
     def __len__(self) -> int:
         return len(self.places)
 
+    def add_empty(self, names: Iterable[str]) -> None:
+        """Those of these columns that it lacks."""
+        empty = dict.fromkeys(set(names) - self.columns.keys(), pa.nulls(len(self)))
+        self.columns |= empty
+        self._as_written |= empty
+
     def refuse(self, rows: Iterable[int], column: str, cause: str) -> None:
         for row in rows:
             value = shown(self._as_written[column][row].as_py())
@@ -62,6 +68,12 @@ def may_contain(column: pa.Array, byte: bytes) -> bool:
 
 def folded(name: str) -> str:
     return name.strip().casefold()
+
+
+def among(wanted: Iterable[str], present: Iterable[str]) -> list[str]:
+    """Those that `find_columns` would find."""
+    names = set(map(folded, present))
+    return [name for name in wanted if folded(name) in names]
 
 
 def find_columns(wanted: Iterable[str], present: Sequence[str]) -> dict[str, int]:

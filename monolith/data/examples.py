@@ -31,7 +31,10 @@ class ExampleReader:
         self.data, self.files, self.pipeline = data, files, pipeline
         self.count = RowCount()
         self._transformer = Transformer(data, plan, tasks)
-        self.trains_dumps = bool(tasks and files) and all(map(is_dump, files))
+        self.user_feature = plan.user_feature
+        self.trains_dumps = bool((tasks or plan.user_feature is not None) and files) and all(
+            map(is_dump, files)
+        )
 
     def batches(self) -> Iterator[Batch]:
         self.count = RowCount()

@@ -32,9 +32,9 @@ class JoinedParser:
     """Loggers may give one feature different types. It learns each one's from the records, and
     reads as text, more slowly, a chunk that does not fit."""
 
-    def __init__(self, wanted: Sequence[str]):
+    def __init__(self, wanted: Sequence[str], optional: Sequence[str] = ()):
         self.unseen = set(wanted) - _OWN_DTYPES.keys()
-        self._dtypes = dict.fromkeys(wanted, tf.string) | _OWN_DTYPES
+        self._dtypes = dict.fromkeys([*wanted, *optional], tf.string) | _OWN_DTYPES
         self._type_changes = 0
 
     def parse(self, records: np.ndarray, places: np.ndarray) -> Chunk:
@@ -98,6 +98,10 @@ def is_correction(chunk: Chunk) -> np.ndarray:
     return ~np.isnan(_numbers(chunk, keys.CORRECTS))
 
 
+def has_action(chunk: Chunk) -> np.ndarray:
+    return _numbers(chunk, keys.HAS_ACTION) == 1
+
+
 def event_times(chunk: Chunk) -> np.ndarray:
     times = _numbers(chunk, keys.TIME_MS) / 1000
     chunk.refuse(np.flatnonzero(~np.isfinite(times)), keys.TIME_MS, "is not a time")
@@ -114,7 +118,7 @@ def loss_terms(chunk: Chunk, labels: np.ndarray, tasks: Sequence[Label]) -> Loss
     before = np.where(is_wild, 0, before)
     rate = np.where(is_rate, rate, 1)[:, None]
     is_first, before = np.isnan(before)[:, None], before[:, None]
-    was_sure = (_numbers(chunk, keys.HAS_ACTION) == 1)[:, None]
+    was_sure = has_action(chunk)[:, None]
     has_label = np.isfinite(labels)
 
     was_positive = np.hstack([task.is_positive(before) for task in tasks])

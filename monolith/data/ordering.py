@@ -16,6 +16,7 @@ from monolith.data.times import connect
 from monolith_features.batch import Batch, Rows, rebatch
 
 _SORT_MEMORY = "1GB"
+_INTERLEAVED_EXAMPLES = 1 << 20
 
 
 class Examples(Protocol):
@@ -44,7 +45,7 @@ class OrderedExamples:
 
     def __enter__(self) -> Self:
         if self._must_spool:
-            self._spool = spool_by_time(map(Batch.to_arrow, self._reader.batches()), self._on_read)
+            self._spool = spool_by_time(map(Batch.to_arrow, self._batches()), self._on_read)
             self.size = len(self._spool)
         return self
 
@@ -58,11 +59,28 @@ class OrderedExamples:
 
     def between(self, start: int = 0, stop: int | None = None) -> Iterator[Batch]:
         if self.size is None:
-            return window(self._reader.batches(), start, stop)
+            return window(self._batches(), start, stop)
         return self._spool.batches(start, stop)
 
     def load(self, rows: Batch) -> Batch:
         return rows
+
+    def _batches(self) -> Iterator[Batch]:
+        batches, user = self._reader.batches(), self._reader.user_feature
+        if user is None or self._reader.data.time:
+            return batches
+        return (interleaved(run, user) for run in rebatch(batches, _INTERLEAVED_EXAMPLES))
+
+
+def interleaved(batch: Batch, user: int) -> Batch:
+    """If the examples come user by user, they are dealt out as if all users were there at once.
+    Each user's keep their order. Otherwise the last examples would all be of unknown users."""
+    users, _ = batch.first_ids(user)
+    runs = np.cumsum(np.append(True, users[1:] != users[:-1]))
+    if not runs[-1] == len(np.unique(users)) < len(users):
+        return batch
+    moments = np.random.default_rng(0).random(len(users))
+    return batch.take(np.argsort(moments[np.lexsort((moments, runs))]))
 
 
 def spool_by_time(blocks: Iterable[pa.RecordBatch], on_read: Callable[[int], None]) -> Spool:

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from monolith.data import joined
-from monolith.data.chunk import Chunk
+from monolith.data.chunk import Chunk, among
 from monolith.data.dumps import is_dump
 from monolith.data.formats.arrow import read_memory
 from monolith.data.formats.text import count_lines
 from monolith.data.numbers import DecimalMark
-from monolith.data.reading import aligned, naming, read_chunks
+from monolith.data.reading import aligned, column_names, is_empty_file, naming, read_chunks
 from monolith.data.small_files import read_together
 from monolith.data.source import Data
 from monolith.data.splits import Split
@@ -45,9 +45,11 @@ class _Spelling:
         self.decimal_mark = DecimalMark(transformer.number_columns, data.decimal)
         self._times = TimeParser(data.time or "", data.time_format)
         self._time_column, self._id_columns = data.time, transformer.id_columns
+        self._optional = transformer.optional
 
     def read(self, chunk: Chunk) -> np.ndarray:
         """Rewrites its numbers, and returns its times."""
+        chunk.add_empty(self._optional)
         self.decimal_mark.normalize(chunk)
         self.decimal_mark.refuse_grouped_ids(chunk, self._id_columns)
         if joined.is_joined(chunk):
@@ -63,21 +65,29 @@ class _Spelling:
 class SplitReader:
     def __init__(self, data: Data, transformer: Transformer):
         self._data, self._transformer = data, transformer
-        self._wanted = sorted({*transformer.columns, *([data.time] if data.time else [])})
+        self._required = sorted({*transformer.columns, *([data.time] if data.time else [])})
         self._spelling_of = functools.lru_cache(1)(self._learn_spelling)
 
     def read(self, split: Split) -> Iterator[TimedChunk]:
         """A split with no files is the table that the data holds."""
         if not split.files:
-            yield from self._timed("the table", read_memory(self._data.path, self._wanted))
+            chunks = read_memory(self._data.path, self._required, self._transformer.optional)
+            yield from self._timed("the table", chunks)
         elif split.part:
             yield from self._read_part(split.files[0], split.part)
         elif len(split.files) > 1 and (together := self._read_together(split.files)):
             yield together
         else:
             for file in split.files:
-                wanted = self._transformer.columns if is_dump(file) else self._wanted
-                yield from self._timed(str(file), read_chunks(file, wanted, self._data))
+                yield from self._timed(str(file), read_chunks(file, self._wanted(file), self._data))
+
+    def _wanted(self, file: Location) -> list[str]:
+        required, optional = self._required, self._transformer.optional
+        if is_dump(file):  # Its records need not all have the same columns.
+            return self._transformer.columns + optional
+        if not optional or is_empty_file(file, self._data):
+            return required
+        return required + among(optional, column_names(file, self._data))
 
     def _timed(
         self, source: str, chunks: Iterable[Chunk], spelling: _Spelling | None = None
@@ -92,9 +102,9 @@ class SplitReader:
         def locate_line(place: int) -> tuple[Location, int]:
             return file, place + count_lines(file, part.start)
 
-        if not (part := aligned(file, part, self._wanted, self._data)):
+        if not (part := aligned(file, part, wanted := self._wanted(file), self._data)):
             return
-        chunks = read_chunks(file, self._wanted, self._data, part)
+        chunks = read_chunks(file, wanted, self._data, part)
         for timed in self._timed(
             str(file), chunks, self._spelling_of(file) if part.start else None
         ):
@@ -102,13 +112,17 @@ class SplitReader:
 
     def _learn_spelling(self, file: Location) -> _Spelling:
         spelling = _Spelling(self._data, self._transformer)
-        next(self._timed(str(file), read_chunks(file, self._wanted, self._data), spelling), None)
+        chunks = read_chunks(file, self._wanted(file), self._data)
+        next(self._timed(str(file), chunks, spelling), None)
         return spelling
 
     def _read_together(self, files: Sequence[Location]) -> TimedChunk | None:
         """None on any sign that they must be read one by one, which also names the right one."""
         with contextlib.suppress(InputError), naming(str(files[0])):
-            if not (bundle := read_together(files, self._wanted, self._data)):
+            wanted = self._wanted(files[0])
+            if self._transformer.optional and any(self._wanted(file) != wanted for file in files):
+                return None
+            if not (bundle := read_together(files, wanted, self._data)):
                 return None
             spelling = _Spelling(self._data, self._transformer)
             times = spelling.read(bundle.chunk)

@@ -29,23 +29,24 @@ class Transformer:
         self._labels = list(tasks.values())
         self._weight = data.weight
         numbers = [label.column for label in self._labels] + ([data.weight] if data.weight else [])
-        self.columns = sorted({*plan.columns, *numbers})
+        self.columns = sorted({*plan.required, *numbers})
+        self.optional = [column for column in plan.optional if column not in numbers]
         self.number_columns = sorted({*plan.number_columns, *numbers})
         self.id_columns = plan.id_columns
 
     def transform(self, source: str, chunk: Chunk, times: np.ndarray) -> Batch:
         """Of the good rows."""
         with naming(source):
-            columns = self._plan.pack(chunk.columns)
+            columns, faults = self._plan.pack(chunk.columns), list(self._plan.check(chunk.columns))
         ids, id_weights, lengths, dense, problems = map(view, self._plan.run(columns))
         for name in self._plan.id_columns:
             _refuse_rounded_ids(chunk, name, self._plan.id_version)
-        for row, column, cause in self._plan.explain(problems):
+        for row, column, cause in [*self._plan.explain(problems), *faults]:
             chunk.refuse([row], column, cause)
         if self._labels:
             self._refuse_huge_values(chunk, dense)
         labels = self._read_labels(chunk)
-        if joined.is_joined(chunk):
+        if joined.is_joined(chunk) and self._labels:
             terms = joined.loss_terms(chunk, labels, self._labels)
         else:
             zeros = np.zeros_like(labels)
@@ -93,6 +94,8 @@ class Transformer:
         return labels
 
     def _read_weights(self, chunk: Chunk) -> np.ndarray:
+        if joined.is_joined(chunk) and not self._labels:  # Most were only shown.
+            return joined.has_action(chunk).astype(np.float32)
         if not self._weight:
             return np.ones(len(chunk), np.float32)
         weights = to_numbers(chunk.columns[self._weight])

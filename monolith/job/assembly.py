@@ -12,6 +12,7 @@ import keras
 
 from monolith.job.spec import BUILT_IN_MODELS, DenseOptimizer, Job
 from monolith.learner.options import TrainOptions
+from monolith.models.two_tower import TwoTower
 from monolith.training.coordinator import Coordinator
 from monolith.training.result import FitResult
 from monolith.training.trainer import Trainer, default_optimizer
@@ -32,14 +33,15 @@ def build_trainer(
     keras.config.set_dtype_policy("mixed_bfloat16" if wants_bfloat16 else "float32")
     optimizer = build_optimizer(job, job_path) if job.train.optimizer else None
     try:
-        tower = _tower(job, job_path)
+        tower = _tower(job, job_path) if job.tasks else None
+        towers = _two_towers(job, job_path)
         loss = job.train.loss and _imported("train.loss", job.train.loss, job_path)
     except InputError as error:
         raise InputError(f"{job_path}: {error}") from None
     return Trainer(
         job.features,
         tower,
-        job.label or job.labels or {},
+        job.tasks or None,
         tables=job.tables,
         optimizer=optimizer,
         loss=loss or None,
@@ -48,6 +50,10 @@ def build_trainer(
         version=job.version,
         warm_start=job.warm_start,
         progress=progress,
+        recommend=job.recommend,
+        towers=towers,
+        items=job.items,
+        users=job.users,
         _coordinator=coordinator,
         **{key: getattr(job.train, key) for key in vars(TrainOptions())},
     )
@@ -85,6 +91,17 @@ def _tower(job: Job, job_path: str) -> keras.Layer:
     if not isinstance(tower, keras.Layer):
         raise InputError(f"model.name: {name} must return a Keras model, got {tower!r}")
     return tower
+
+
+def _two_towers(job: Job, job_path: str) -> TwoTower | None:
+    if not (name := job.recommend and job.recommend.towers):
+        return None
+    towers = _call("recommend.towers", _imported("recommend.towers", name, job_path), {})
+    if not isinstance(towers, TwoTower):
+        raise InputError(
+            f"recommend.towers: {name} must return a monolith.TwoTower, got {towers!r}"
+        )
+    return towers
 
 
 def _imported(key: str, name: str, job_path: str) -> Any:

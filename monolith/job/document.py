@@ -38,7 +38,9 @@ class Document:
         if len(text) > _MAX_BYTES:
             raise InputError(f"{path}: a job file is at most {_MAX_BYTES >> 20} MiB")
         if not isinstance(content := self._parse(text, (), path), dict):
-            raise InputError(f"{path}: a job file needs the keys `label` and `features`")
+            raise InputError(
+                f"{path}: a job file needs the keys `label` and `features`, or `recommend`"
+            )
         return content
 
     def set(self, assignment: str) -> None:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from monolith.data.attribute_file import AttributeFile
 from monolith.data.source import Data
 from monolith.data.stream import HOLDOUT_AND_STREAM, Stream
 from monolith.job.cluster_options import ClusterOptions
@@ -18,8 +19,10 @@ from monolith.warm_start.options import WarmStart
 from monolith_base.errors import InputError, suggestion
 from monolith_base.settings import Name, added_later, settings
 from monolith_features.feature import Feature
-from monolith_features.label import Label
+from monolith_features.label import Label, as_tasks
+from monolith_features.recommend import Recommend
 from monolith_features.schema import OTHER_TABLES, Schema
+from monolith_features.stateful.schema import with_keys
 from monolith_ops import initializers, optimizers
 from monolith_ops.table_spec import Dim, Segment, Table
 from monolith_ps.sync.options import SyncOptions
@@ -35,6 +38,7 @@ def _or_just(key: str) -> BeforeValidator:
     return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value or {})
 
 
+_Function = Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")]
 _MAY_BE_EMPTY = BeforeValidator(lambda value: {} if value is None else value)
 
 
@@ -67,7 +71,12 @@ class DenseOptimizer(_Named):
 class Train(TrainOptions):
     optimizer: Annotated[DenseOptimizer, _or_just("name")] | None = None
     bfloat16: bool | Literal["auto"] = False
-    loss: Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")] | None = added_later(None)
+    loss: _Function | None = added_later(None)
+
+
+@settings
+class RecommendKeys(Recommend):
+    towers: _Function | None = None
 
 
 def _served_name(name: str) -> str:
@@ -79,7 +88,7 @@ def _served_name(name: str) -> str:
 @settings
 class Job:
     name: Annotated[str, AfterValidator(_served_name)]
-    features: dict[Name, Annotated[Feature, _MAY_BE_EMPTY]]
+    features: Annotated[dict[Name, Annotated[Feature, _MAY_BE_EMPTY]], _MAY_BE_EMPTY] = Field({})
     label: Annotated[Label, _or_just("column")] | None = None
     labels: dict[Name, Annotated[Label, _or_just("column")]] | None = None
     data: Annotated[Data, _or_just("path")] = dataclasses.field(default_factory=Data)
@@ -91,15 +100,31 @@ class Job:
     version: Annotated[int, Field(ge=1, lt=10**18)] = 1
     stream: Annotated[Stream | None, _or_just("topic")] = None
     warm_start: Annotated[WarmStart | None, _or_just("path")] = None
+    recommend: RecommendKeys | None = None
+    items: AttributeFile | None = None
+    users: AttributeFile | None = None
+
+    @property
+    def tasks(self) -> dict[str, Label]:
+        given = self.label or self.labels
+        return as_tasks(given) if given else {}
+
+    @property
+    def all_features(self) -> dict[str, Feature]:
+        return with_keys(self.features, self.recommend, bool(self.tasks))
 
     def __post_init__(self) -> None:
-        if bool(self.label) == bool(self.labels):
-            raise ValueError("a job needs either `label` or `labels`")
+        if (self.label and self.labels) or not (self.label or self.labels or self.recommend):
+            raise ValueError("a job needs either `label` or `labels`, or else `recommend`")
+        if self.tasks and not self.features:
+            raise ValueError("a job needs the key `features`")
+        if not self.tasks and self.model != Model():
+            raise ValueError("`model` needs a label. For towers of your own, set recommend.towers")
         if self.data.is_in_memory:
             raise ValueError("data.path is one file, folder, glob or URL")
         if self.stream and self.train.holdout:
             raise ValueError(HOLDOUT_AND_STREAM)
-        schema = Schema(self.features, self.tables)
+        schema = Schema(self.all_features, self.tables)
         self.train.group_in(schema)
         for name, table in schema.tables.items():
             if table.ttl and not (self.data.time or self.stream):
@@ -151,7 +176,7 @@ def _anchor_paths(content: dict[str, Any], folder: Path) -> None:
         if isinstance(written := section.get(key), str) and "://" not in written:
             section[key] = str(folder / Path(written).expanduser())
 
-    for name in ("data", "warm_start"):
+    for name in ("data", "warm_start", "items", "users"):
         if isinstance(content.get(name), str):
             content[name] = {"path": content[name]}
         if isinstance(section := content.get(name), dict):
@@ -231,6 +256,9 @@ def _keys_beside(location: tuple) -> list[str]:
         "sync": SyncOptions,
         "stream": Stream,
         "warm_start": WarmStart,
+        "recommend": RecommendKeys,
+        "items": AttributeFile,
+        "users": AttributeFile,
     }
     owner: Any = sections[parents[0]] if parents else Job
     if parents[2:3] == ["segments"]:

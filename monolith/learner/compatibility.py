@@ -35,7 +35,12 @@ def another_model(snapshot: Snapshot, cause: str) -> InputError:
 
 def _fixed_for_life(model: ModelDescription) -> dict[str, Any]:
     """By the names that a message gives them."""
+    extras = (model.schema.stateful or {}).get("extras", {})
+    recommend = extras.get("recommend") or {}
     return {
+        "recommend": {key: recommend.get(key) for key in ("user", "item", "when") if recommend},
+        "the columns of items and users": extras.get("joins", {}),
+        "the two towers": to_plain(model.retrieval),
         "version": model.version,
         "the id mapping": model.schema.ids,
         "features": model.schema.features,

@@ -11,38 +11,44 @@ import numpy as np
 
 from monolith.data.source import Data
 from monolith.inference.prediction import Predictor
-from monolith.learner.compatibility import another_model, require_same_model
+from monolith.learner.compatibility import require_same_model
 from monolith.learner.options import TrainOptions
 from monolith.learner.outliers import find_outliers
 from monolith.learner.setup import describe_setup
+from monolith.learner.stateful_step import StatefulStep
 from monolith.learner.step import PreparedBatch, StepResult, TrainingStep
+from monolith.learner.towers import Towers
+from monolith.models.two_tower import TwoTower
 from monolith.tower.keras_checks import warn_of_unused_optimizer_settings
 from monolith.tower.losses import Losses
-from monolith.tower.tower import Tower
 from monolith.warm_start.plan import WarmStartPlan, WarmStartResult
 from monolith_base import telemetry
 from monolith_base.errors import Diverged, InputError
 from monolith_base.files import Location
 from monolith_base.settings import to_plain
+from monolith_features.attributes import Attributes
 from monolith_features.batch import Batch
 from monolith_features.label import Label
-from monolith_features.plan import Plan
-from monolith_features.pooling import Pooling
 from monolith_features.schema import Schema
+from monolith_features.stateful.layouts import VECTORS_NAME
+from monolith_features.stateful.plan import plan_for
+from monolith_features.stateful.schema import StatefulSchema, with_state
 from monolith_ps.client.store import Store
 from monolith_ps.shard.dense import DenseVariables
 from monolith_ps.snapshot import named_tensors
 from monolith_ps.snapshot.description import (
     ModelDescription,
     OptimizerDescription,
-    TowerDescription,
 )
 from monolith_ps.snapshot.identity import ModelIdentity
 from monolith_ps.snapshot.manifest import write_parts
-from monolith_ps.snapshot.reader import DENSE, TOWER, Snapshot
+from monolith_ps.snapshot.reader import ATTRIBUTES, DENSE, Snapshot
 from monolith_ps.snapshot.state import RunState, SavedState
 from monolith_ps.snapshot.writer import commit, new_snapshot
+from monolith_serving.retrieval.recommender import Recommender
+from monolith_serving.retrieval.retriever import score_by
 from monolith_serving.scoring.description import describe_schema
+from monolith_serving.scoring.outputs import Outputs
 from monolith_serving.scoring.scorer import Scorer
 
 # Enough to hide what a call from Python costs.
@@ -66,30 +72,35 @@ class Learner:
         name: str,
         version: int,
         schema: Schema,
-        model: keras.Layer,
+        model: keras.Layer | None,
         tasks: Mapping[str, Label],
         optimizer: keras.Optimizer,
         losses: Losses,
         options: TrainOptions,
         open_store: OpenStore,
+        attributes: Attributes,
+        two_towers: TwoTower,
     ):
         self.schema = schema
         self.tasks = tasks
         self.state = RunState()
-        self.group = options.group_in(schema)
-        self.plan = Plan(schema)
-        self.empty_batch = Batch.empty(len(schema.sparse), sum(schema.dense_dims), len(tasks))
-        pooling = Pooling(schema)
-        self.tower = Tower(model, pooling, tasks, bool(options.calibrate), losses)
+        self.group = options.group_in(schema) if tasks else None
+        self.attributes = attributes
+        self.plan = plan_for(schema, attributes)
+        inputs = schema.inputs if isinstance(schema, StatefulSchema) else schema
+        self.empty_batch = Batch.empty(len(inputs.sparse), sum(inputs.dense_dims), len(tasks))
+        self.towers = Towers(schema, attributes, model, two_towers, tasks, losses, options)
+        self.tower, retrieval = self.towers.ranking, self.towers.retrieval
         warn_of_unused_optimizer_settings(optimizer)
-        variables = self.tower.variables
-        self.dense = DenseVariables(variables, optimizer, list(self.tower.estimators))
+        variables = self.towers.variables
+        self.dense = DenseVariables(variables, optimizer, self.towers.estimators)
         self.store = open_store(schema, self.dense, options.seed)
         self.batch_size = options.batch_size
         self.step_size = options.batch_size * self.store.workers
-        xla = options.xla and self.tower.supports_xla
-        self.step = TrainingStep(pooling, self.tower, self.store, options.batch_size, xla)
-        self.scorer = Scorer(schema, self.store, self.tower.graph, lambda: variables)
+        self.step = self._new_step(options)
+        graph = self.tower.graph if self.tower else None
+        self.scorer = Scorer(schema, self.store, graph, lambda: variables)
+        self.has_new_attributes = False  # That no snapshot has.
         self._stepping = threading.Lock()
         self._evicting_by_time: list[str] = []
         self._ttls = {name: table.ttl for name, table in schema.tables.items() if table.ttl}
@@ -99,13 +110,14 @@ class Learner:
             schema=describe_schema(schema),
             labels=to_plain(tasks),
             tasks=list(tasks),
-            tower=TowerDescription(
-                class_name=type(model).__name__,
-                weight_shapes=[list(variable.shape) for variable in variables],
-            ),
+            tower=self.towers.describe_ranking(),
+            retrieval=self.towers.describe_retrieval(),
             optimizer=OptimizerDescription(type(optimizer).__name__, len(optimizer.variables)),
             calibrated=bool(options.calibrate),
             setup=describe_setup(model, optimizer, options, losses),
+        )
+        self._retriever = retrieval and retrieval.retriever(
+            score_by(self.plan, self.scorer, Outputs(self.description)) if tasks else None
         )
 
     @property
@@ -114,12 +126,19 @@ class Learner:
 
     @property
     def predictor(self) -> Predictor:
-        return Predictor(self.plan, self.scorer, self.description, self.state.data)
+        recommender = self.recommender if self._retriever else None
+        return Predictor(self.plan, self.scorer, self.description, self.state.data, recommender)
+
+    def recommender(self) -> Recommender:
+        """Of the model as it is now."""
+        assert self._retriever and self.towers.retrieval
+        read = (self.store.tables or self.store).read
+        return self._retriever.over(read, self.towers.retrieval.index.nearest)
 
     @property
     def steps_at_once(self) -> int:
         """How many steps one call may run. A rollback's skips come between steps."""
-        if self.state.skip:
+        if self.state.skip or with_state(self.schema):
             return 1
         examples = min(_EXAMPLES_AT_ONCE, _MAX_CELLS_AT_ONCE // len(self.schema.features))
         fewest = _STEPS_TO_PULL_AHEAD if self.store.pulls_ahead else 1
@@ -135,6 +154,9 @@ class Learner:
         if self._ttls and not data.time:
             table = next(iter(self._ttls))
             raise InputError(f"table {table!r} has a ttl, which needs event times: set data.time")
+        fading = [name for name, feature in self.schema.features.items() if feature.half_life]
+        if fading and self.tasks and not data.time:
+            raise InputError(f"feature {fading[0]!r} has a half_life, so it needs data.time")
         if self._evicting_by_time and not data.time:
             raise InputError(
                 f"table {self._evicting_by_time[0]!r} keeps rows with event times, which "
@@ -176,6 +198,20 @@ class Learner:
         telemetry.EXAMPLES.inc(len(learned.batch))
         return learned
 
+    def take_in_attributes(self) -> bool:
+        """Takes a step with no examples, if the attribute files still need one."""
+        if not (self.has_new_attributes or self.towers.is_announcing):
+            return False
+        self.has_new_attributes = False
+        if self.towers.is_announcing:
+            self.state.step += 1
+            times = [self.state.clock.now] if self.state.time_column else []
+            with self._stepping:
+                self.step.run(self.step.prepare(self.empty_batch), times, self.state.step)
+        else:
+            self.jump_to(self.state.step + 1)
+        return True
+
     def without_outliers(self, prepared: PreparedBatch) -> tuple[PreparedBatch, np.ndarray]:
         """And their places in its batch."""
         batch = prepared.batch
@@ -192,10 +228,12 @@ class Learner:
 
     def save(self, directory: Location, keep: int, state: RunState | None = None) -> Location:
         """To save while training goes on, pass a copy of the `state` from between two steps."""
-        state, tower, started = state or self.state, self.tower.export(), time.time()
+        state, started = state or self.state, time.time()
+        state.is_announcing = self.towers.is_announcing
+        fixed = self.towers.export() | self._attribute_parts()
         with new_snapshot(directory, keep) as folder:
             parts, shards, base = self.store.write_parts(directory, folder, state.step)
-            parts |= write_parts(folder, {TOWER: lambda: [tower]})
+            parts |= write_parts(folder, {name: [data].__iter__ for name, data in fixed.items()})
             tables = self.store.stats()
             saved = SavedState(**dict(state), model=self.description, tables=tables, time=started)
             commit(folder, saved, parts, shards, base)
@@ -205,21 +243,35 @@ class Learner:
     def restore(self, snapshot: Snapshot) -> None:
         require_same_model(snapshot, self.description)
         dense = named_tensors.decode(snapshot.read(DENSE))
-        self.tower.load_weights(list(named_tensors.of_tower(dense).values()))
-        if not self.tower.computes_as(snapshot.read(TOWER)):  # Its code may have changed.
-            cause = "the job's tower gives other logits than the saved one from the same weights"
-            raise another_model(snapshot, cause)
+        self.towers.restore(snapshot, list(named_tensors.of_tower(dense).values()))
         self.store.restore(snapshot, dense)
+        parts = self._attribute_parts()
+        self.has_new_attributes = any(snapshot.read(name) != data for name, data in parts.items())
         self.state = snapshot.run_state()
 
     def warm_start(self, plan: WarmStartPlan) -> WarmStartResult:
         result = plan.result(self.description)
         if result.kept_tower:
-            self.tower.load_weights(plan.tower_weights())
+            self.towers.load_weights(plan.tower_weights())
+        if self.towers.retrieval:
+            self.towers.retrieval.load_index(plan.kept_pages(VECTORS_NAME))
         if self.store.tables is not None:  # In a cluster each shard loads its own.
             plan.load_rows(self.store.tables)
         self._evicting_by_time = plan.evicting_by_time()
         return result
+
+    def _new_step(self, options: TrainOptions) -> TrainingStep | StatefulStep:
+        tower, step = self.towers.ranking, None
+        if tower:
+            xla = options.xla and tower.supports_xla
+            step = TrainingStep(tower.pooling, tower, self.store, options.batch_size, xla)
+        if schema := with_state(self.schema):
+            return StatefulStep(schema, self.store, step, self.towers.retrieval, self.recommender)
+        assert step
+        return step
+
+    def _attribute_parts(self) -> dict[str, bytes]:
+        return {ATTRIBUTES[side]: table.encoded for side, table in self.attributes.items()}
 
     def _advance_clock(self, prepared: PreparedBatch) -> tuple[list[int], dict[int, int]]:
         """The time of each step, if there are times. And before which rows expire, by what time."""

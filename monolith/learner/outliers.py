@@ -23,7 +23,7 @@ def find_outliers(batch: Batch, scorer: Scorer, tasks: Mapping[str, Label]) -> n
         # A mean divides by their sum, which tiny or negative ones can bring near 0.
         is_odd = (weights > _LIMIT) | ((weights < 1 / _LIMIT) & (weights != 0))
         is_suspect[np.repeat(np.arange(len(batch)), batch.lengths.sum(axis=1))[is_odd]] = True
-    if not len(suspects := np.flatnonzero(is_suspect)):
+    if not len(suspects := np.flatnonzero(is_suspect & bool(tasks))):
         return suspects
     centers, scales = np.transpose([(label.center, label.scale) for label in tasks.values()])
     logits = (scorer.logits(batch.take(suspects)) - centers) / scales

@@ -10,11 +10,11 @@ from monolith_ps.snapshot.description import Keywords, Setup
 
 
 def describe_setup(
-    tower: keras.Layer, optimizer: keras.Optimizer, options: TrainOptions, losses: Losses
+    tower: keras.Layer | None, optimizer: keras.Optimizer, options: TrainOptions, losses: Losses
 ) -> Setup:
     is_built_in = type(tower) is getattr(models, type(tower).__name__, None)
     return Setup(
-        tower=tower.arguments if is_built_in else None,
+        tower=tower.arguments if tower and is_built_in else None,
         optimizer=_plain_config(optimizer),
         options=to_plain(options),
         has_own_loss=bool(losses),

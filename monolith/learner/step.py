@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from monolith.quality.lists import ListMetrics
 from monolith.tower.losses import Targets
 from monolith.tower.tower import Tower
 from monolith_features.batch import Batch
 from monolith_features.pooling import LOOKUP_SPEC, Lookup, Pooling
-from monolith_ops.tf.arrays import as_tensor
+from monolith_ops.tf.arrays import as_tensor, view
 from monolith_ps.client.store import Lookahead, Store
 from monolith_ps.protocol.id_lists import IdList
 
@@ -45,10 +46,13 @@ class StepResult(NamedTuple):
     logits: np.ndarray  # From before the update.
     seconds: np.ndarray  # Of each of the PHASES.
     distinct_ids: int
+    lists: ListMetrics | None = None  # Of a model that recommends, likewise.
 
     @staticmethod
     def concat(results: Sequence["StepResult"]) -> "StepResult":
-        batches, logits, seconds, distinct = zip(*results, strict=True)
+        if len(results) == 1:
+            return results[0]
+        batches, logits, seconds, distinct, _ = zip(*results, strict=True)
         return StepResult(
             Batch.concat(batches), np.concatenate(logits), np.sum(seconds, axis=0), sum(distinct)
         )
@@ -71,6 +75,7 @@ class TrainingStep:
         )
         self._graph: Any = None
         self._loop: Any = None
+        self._from_rows: Any = None
 
     def start_from(self, batch: Batch) -> None:
         """An untrained calibrator begins at the base rates of the first batch that this gets."""
@@ -118,6 +123,19 @@ class TrainingStep:
         return StepResult(
             batch, logits.numpy()[: len(batch)], np.diff(stamps.numpy()), int(distinct)
         )
+
+    def gradients(
+        self, prepared: PreparedBatch, rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, list[tf.Tensor]]:
+        """For a caller that pulls and pushes: the logits, and the rows' and weights' gradients."""
+        examples = tf.constant([len(prepared.batch)], tf.int64)
+        inputs = prepared.dense, prepared.targets, self._first_logits, examples
+        if self._from_rows is None:
+            self._from_rows = tf.function(self._gradients, autograph=False).get_concrete_function(
+                tf.TensorSpec([None]), LOOKUP_SPEC, *inputs
+            )
+        logits, of_rows, of_weights = self._from_rows(as_tensor(rows), prepared.lookup, *inputs)
+        return view(logits), view(of_rows), of_weights
 
     def op_calls(self) -> int | None:
         """Calls of Monolith's own ops in a step that has run as one graph."""
@@ -220,6 +238,11 @@ class TrainingStep:
         row_gradients = timed(self._pooling.backward, pooled_gradients, lookup)
         timed(self._store.push, _ids_of(lookup), row_gradients, dense_gradients, examples)
         return logits, tf.stack(stamps)
+
+    def _gradients(self, rows: tf.Tensor, lookup: Lookup, *rest: Any) -> tuple:
+        pooled = tf.ensure_shape(self._pooling.forward(rows, lookup), [self._batch_size, None])
+        logits, of_pooled, of_weights = self.tower_gradients(pooled, *rest)
+        return logits, self._pooling.backward(of_pooled, lookup), of_weights
 
     def _tower_gradients(
         self,

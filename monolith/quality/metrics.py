@@ -83,7 +83,7 @@ class Metrics:
         return {name: self._quality(t, with_groups) for t, name in enumerate(self._tasks)}
 
     def first(self) -> Quality:
-        return next(iter(self.by_task().values()))
+        return next(iter(self.by_task().values()), Quality())
 
     def totals(self, task: int) -> tuple[float, float]:
         """How many examples there were and how many were positive, as if each had weight 1."""
@@ -156,7 +156,7 @@ class RecentMetrics:
         return metrics.by_task()
 
     def first(self) -> Quality:
-        return next(iter(self.by_task().values()))
+        return next(iter(self.by_task().values()), Quality())
 
 
 def scores_and_losses(

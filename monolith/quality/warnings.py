@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 from monolith.quality.feature_statistics import FeatureStatistics
+from monolith.quality.lists import ListMetrics
 from monolith.quality.metrics import Metrics, Quality
 from monolith_features.label import Label
 from monolith_ops.table_set import TableStats
@@ -25,9 +26,10 @@ def find_warnings(
     features_seen: FeatureStatistics,
     scored: str,
     tables: Mapping[str, TableStats] | None = None,
+    lists: ListMetrics | None = None,
 ) -> list[str]:
     """`scored` names the examples of `metrics`, and `tables` are those that trained on them."""
-    warnings: list[str] = []
+    warnings = list(lists.warnings(scored, bool(tasks))) if lists else []
     for number, (task, quality) in enumerate(metrics.by_task().items()):
         examples, positives = metrics.totals(number)
         if examples:

@@ -5,6 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from rich import filesize
 
+from monolith.quality.lists import ListMetrics
 from monolith.quality.metrics import Quality
 from monolith.report.chart import MAX_LINES, Axis, Line, draw
 from monolith.report.timeline import COUNTERS, Point, Timeline
@@ -36,6 +37,9 @@ def render(timeline: Timeline, command: str, notes: Sequence[str]) -> bytes:
     summary = f"{tower}, after {state.examples:,} examples in {state.step:,} steps."
     SubElement(body, "p").text = " ".join([summary, *notes])
     if points:
+        if learner.description.retrieval:
+            SubElement(body, "h2").text = "Recommending"
+            body.extend(_lists(points))
         for task in learner.tasks:
             SubElement(body, "h2").text = f"Task {task}"
             body.extend(_task(timeline, task))
@@ -45,6 +49,19 @@ def render(timeline: Timeline, command: str, notes: Sequence[str]) -> bytes:
     features = learner.schema.features.items()
     body.append(_table(["feature", "settings"], ([n, _settings(f)] for n, f in features), ""))
     return f"<!doctype html>\n{tostring(html, 'unicode', method='html')}".encode(errors="replace")
+
+
+def _lists(points: list[Point]) -> Iterator[Element]:
+    """In a backtest the figures are of the online stage, as the command's are."""
+    total = ListMetrics()
+    for point in [point for point in points if point.frozen_lists.events] or points:
+        total.absorb(point.lists)
+    figures = total.by_method()
+    rows = ([name, *(f"{value:.4f}" for value in vars(q).values())] for name, q in figures.items())
+    yield _table(["", "recall at 10", "NDCG at 10"], rows)
+    series: dict[str, Callable] = {name: lambda p, n=name: p.lists.recall(n) for name in figures}
+    series["model, frozen"] = lambda point: point.frozen_lists.recall()
+    yield _over_time("Recall at 10 over time", points, series, "number")
 
 
 def _task(timeline: Timeline, task: str) -> Iterator[Element]:

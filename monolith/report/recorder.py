@@ -9,6 +9,7 @@ import numpy as np
 
 from monolith.inference.prediction import load_scorer
 from monolith.learner.learner import Learner
+from monolith.learner.step import StepResult
 from monolith.report.page import render
 from monolith.report.timeline import Timeline
 from monolith_base.errors import ClusterError, InputError
@@ -43,10 +44,10 @@ class Recorder(contextlib.AbstractContextManager):
         if self.timeline.points and self._try_to_write():
             _log.info("wrote the report %s", self._file)
 
-    def add(self, batch: Batch, logits: np.ndarray) -> None:
-        frozen = self._frozen.logits(batch) if self._frozen else None
+    def add(self, inputs: Batch, learned: StepResult) -> None:
+        frozen = self._frozen.logits(inputs) if self._frozen else None
         is_usable = frozen is not None and np.isfinite(frozen).all()
-        self.timeline.add(batch, logits, frozen if is_usable else None)
+        self.timeline.add(learned, frozen if is_usable else None)
         if time.monotonic() - self._written >= _REWRITE_SECONDS:
             self._try_to_write()
 

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from monolith.learner.learner import Learner
+from monolith.learner.step import StepResult
+from monolith.quality.lists import ListMetrics
 from monolith.quality.metrics import Metrics
-from monolith_features.batch import Batch
 from monolith_features.label import Label
 from monolith_ops.table_set import TableStats
 
@@ -27,6 +28,8 @@ class Point:
     tables: dict[str, TableStats] = dataclasses.field(default_factory=dict)
     counters: dict[str, int] = dataclasses.field(default_factory=dict)
     has_frozen: bool = False
+    lists: ListMetrics = dataclasses.field(default_factory=ListMetrics)
+    frozen_lists: ListMetrics = dataclasses.field(default_factory=ListMetrics)
 
     @classmethod
     def empty(cls, tasks: Mapping[str, Label], has_frozen: bool = False) -> "Point":
@@ -45,10 +48,11 @@ class Timeline:
         self._readings = self._read(learner.store.stats())
         self._counted = np.zeros(len(COUNTERS), np.int64)
 
-    def add(self, batch: Batch, logits: np.ndarray, frozen_logits: np.ndarray | None) -> None:
-        self._open.online.add(batch, logits)
+    def add(self, learned: StepResult, frozen_logits: np.ndarray | None) -> None:
+        self._open.online.add(learned.batch, learned.logits)
+        self._open.lists.absorb(learned.lists or ListMetrics())
         if frozen_logits is not None:
-            self._open.frozen.add(batch, frozen_logits)
+            self._open.frozen.add(learned.batch, frozen_logits)
             self._open.has_frozen = True
         if self.learner.state.examples - self._marked >= self._spacing:
             self.mark()
@@ -85,6 +89,8 @@ class Timeline:
                 earlier = kept.pop()
                 point.online.absorb(earlier.online)
                 point.frozen.absorb(earlier.frozen)
+                point.lists.absorb(earlier.lists)
+                point.frozen_lists.absorb(earlier.frozen_lists)
             kept.append(point)
             may_merge = not may_merge
         self.points, self._spacing = kept, 2 * self._spacing

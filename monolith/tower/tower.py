@@ -51,7 +51,7 @@ class Tower:
         self.objective = Objective(tasks, losses)
         # AutoGraph takes seconds, and only a user's code can need it.
         self.needs_autograph = bool(losses) or type(model).__module__.split(".")[0] != "monolith"
-        self._pooling = pooling
+        self.pooling = pooling
         self._exported = b""
         self.tasks, dims = list(tasks), pooling.dense_dims
         dense_count = sum(dims)
@@ -112,7 +112,7 @@ class Tower:
         dense_terms = None
         if self.scaler:
             dense, dense_terms = self.scaler.scale(dense)
-        inputs = self._pooling.tower_inputs(pooled, dense)
+        inputs = self.pooling.tower_inputs(pooled, dense)
         logits = self._model_logits(inputs, training)
         if not self.calibrator:
             return Forward(logits)

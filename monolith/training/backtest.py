@@ -9,6 +9,7 @@ from typing import Any, get_args
 from monolith.data.dumps import with_event_time
 from monolith.data.source import as_data
 from monolith.inference.evaluation import add_to
+from monolith.quality.lists import ListMetrics, ListQuality, ask_for
 from monolith.quality.metrics import Metrics, Quality
 from monolith.quality.warnings import find_warnings
 from monolith.report.recorder import Recorder
@@ -20,9 +21,11 @@ from monolith.training.loop import TrainingLoop
 from monolith.training.serving_copy import ServingCopy
 from monolith.training.trainer import Trainer
 from monolith_base.errors import InputError
+from monolith_features.stateful.schema import recommending
 from monolith_ops.table_spec import Encoding
 from monolith_ps.snapshot.position import Stretch
 from monolith_serving.replica.replica import Replica
+from monolith_serving.retrieval.events import Events
 from monolith_serving.scoring.scorer import Scored
 
 
@@ -32,11 +35,14 @@ class ShardResult:
     online_auc: float | None
     batch_auc: float | None
     synced_bytes: int  # Sent to the serving copy just before this shard was scored.
+    recall_at_10: float | None = None
+    batch_recall_at_10: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)
 class BacktestResult:
-    """Over all shards together. Those figures that are not by task are the first task's."""
+    """Over all shards together. Those figures that are not by task are the first task's. Those of
+    lists are the online model's."""
 
     online_auc: float | None
     batch_auc: float | None
@@ -49,6 +55,10 @@ class BacktestResult:
     shards: list[ShardResult]
     baseline_log_loss: float | None = None
     warnings: list[str] = dataclasses.field(default_factory=list)
+    recall_at_10: float | None = None
+    ndcg_at_10: float | None = None
+    baselines: dict[str, ListQuality] | None = None
+    batch_recall_at_10: float | None = None
 
 
 def backtest(
@@ -107,28 +117,42 @@ def replay(
             add_to([own, overall, charted] if charted else [own, overall], scored)
             return own.first().auc
 
+        def recall_in(part: tuple[int, int], *others: ListMetrics) -> float | None:
+            own = ListMetrics()
+            if schema := recommending(learner.schema):
+                for batch in stage.batches(*part):
+                    ask_for(serving.recommender(), Events.of(schema, batch), [own, *others])
+            return own.recall()
+
         loop.recorder = recorder = _recorder(loop, report, cut, shards)
         stage.train_epochs(Stretch(start=0, stop=cut))
+        loop.take_in_attributes()
+        frozen_lists, lists = ListMetrics(), ListMetrics()
         frozen, online = (Metrics(learner.tasks, learner.group) for _ in range(2))
         points = [Point.empty(learner.tasks, has_frozen=True) if recorder else None for _ in parts]
         if recorder:
             recorder.timeline.mark()
         synced_bytes = sync()
         loop.reporter.begin("scoring frozen", size - cut)
-        frozen_aucs = []
-        in_one_pass = _by_part(serving.scorer.scored(stage.batches(cut)), parts)
-        for (_, stop), scored, point in zip(parts, in_one_pass, points, strict=True):
-            frozen_aucs.append(auc_of(scored, frozen, point.frozen if point else None))
-            loop.reporter.update(stop - cut, frozen)
-        loop.reporter.begin("online", size - cut)
         results: list[ShardResult] = []
-        for part, point, frozen_auc in zip(parts, points, frozen_aucs, strict=True):
-            if results:
+        in_one_pass = _by_part(serving.scorer.scored(stage.batches(cut)), parts)
+        for part, scored, point in zip(parts, in_one_pass, points, strict=True):
+            auc = auc_of(scored, frozen, point.frozen if point else None)
+            recall = recall_in(part, frozen_lists, *([point.frozen_lists] if point else []))
+            results.append(ShardResult(part[1] - part[0], None, auc, 0, None, recall))
+            loop.reporter.update(part[1] - cut, frozen)
+        loop.reporter.begin("online", size - cut)
+        for number, (part, point) in enumerate(zip(parts, points, strict=True)):
+            if number:
                 synced_bytes = sync()
             scored = serving.scorer.scored(stage.batches(*part))
-            auc = auc_of(scored, online, point.online if point else None)
-            loop.reporter.update(part[1] - cut, online)
-            results.append(ShardResult(part[1] - part[0], auc, frozen_auc, synced_bytes))
+            results[number] = dataclasses.replace(
+                results[number],
+                online_auc=auc_of(scored, online, point.online if point else None),
+                recall_at_10=recall_in(part, lists, *([point.lists] if point else [])),
+                synced_bytes=synced_bytes,
+            )
+            loop.reporter.update(part[1] - cut, online, recall=lists.recall())
             stage.train_once(*part)
             if recorder:
                 recorder.timeline.mark(point)
@@ -145,8 +169,10 @@ def replay(
         shards=results,
         baseline_log_loss=online.first().baseline_log_loss,
         warnings=find_warnings(
-            learner.tasks, online, loop.features_seen, "the online stage", tables
+            learner.tasks, online, loop.features_seen, "the online stage", tables, lists
         ),
+        batch_recall_at_10=frozen_lists.recall(),
+        **lists.fields(),
     )
 
 

@@ -7,8 +7,9 @@ from monolith.data import dumps
 from monolith.data.remaining_files import Reading, Remaining, remaining_files
 from monolith.data.source import Data
 from monolith.data.stream import Stream
-from monolith.inference.evaluation import add_to
-from monolith.quality.metrics import Metrics
+from monolith.inference.evaluation import add_to, asking
+from monolith.quality.lists import ListMetrics
+from monolith.quality.metrics import Metrics, Quality
 from monolith.quality.warnings import NOTHING_TRAINED, find_warnings
 from monolith.training.bad_records import BadRecords
 from monolith.training.file_stage import open_files
@@ -34,6 +35,7 @@ class Fitting:
         self._loop, self._learner = loop, loop.learner
         self._data, self._stream, self._directory = data, stream, directory
         self._metrics, self._held_out = loop.first_epoch, 0  # What the result is of.
+        self._lists = loop.lists
         self._started, self._seconds = time.monotonic(), 0.0
 
     def run(self, files: list[Location]) -> None:
@@ -41,6 +43,9 @@ class Fitting:
         self._require_no_gaps([file for group in remaining for file in group.files])
         for number, (group, group_files) in enumerate(remaining, start=1):
             self._train_files(group, group_files, is_last=number == len(remaining))
+        if not remaining:
+            self._loop.take_in_attributes()
+            self._loop.saver.save()
         self._loop.coordinator.after_files(self._directory, self._learner.state.step)
         if self._stream:
             self._train_topic(self._stream)
@@ -48,9 +53,11 @@ class Fitting:
     def result(self, snapshot: Location | None, warm_start: WarmStartResult | None) -> FitResult:
         loop, learner = self._loop, self._learner
         tasks, tables = self._metrics.by_task(with_groups=True), learner.store.stats()
-        first = next(iter(tasks.values()))
+        first = next(iter(tasks.values()), Quality())
         scored = "the holdout" if self._held_out else "the training data"
-        warnings = find_warnings(learner.tasks, self._metrics, loop.features_seen, scored, tables)
+        warnings = find_warnings(
+            learner.tasks, self._metrics, loop.features_seen, scored, tables, self._lists
+        )
         return FitResult(
             examples=loop.examples,
             examples_per_second=loop.examples / self._seconds if self._seconds else 0.0,
@@ -67,6 +74,7 @@ class Fitting:
             staleness=loop.coordinator.staleness(),
             baseline_log_loss=first.baseline_log_loss,
             warnings=warnings if loop.examples else [NOTHING_TRAINED, *warnings],
+            **self._lists.fields(),
         )
 
     def _remaining(self, files: list[Location]) -> list[Remaining]:
@@ -105,6 +113,7 @@ class Fitting:
                 loop.freeze_at = learner.state.examples + BATCH_SHARE * left
             for stretch in group.stretches:
                 stage.train_epochs(stretch)
+            loop.take_in_attributes()
             self._end_stage()
             learner.state.is_fitted |= is_last
             dumps.note_trained(files, learner.state.position)
@@ -112,9 +121,10 @@ class Fitting:
             loop.saver.save()
             if holdout and group.covered is not None and loop.coordinator.is_chief:
                 loop.reporter.begin("scoring the holdout")
-                self._metrics = Metrics(learner.tasks, learner.group)
+                self._metrics, self._lists = Metrics(learner.tasks, learner.group), ListMetrics()
                 self._held_out = size - group.covered
-                add_to([self._metrics], learner.scorer.scored(stage.batches(group.covered)))
+                given = stage.batches(group.covered), learner.schema, learner.recommender
+                add_to([self._metrics], learner.scorer.scored(asking(*given, [self._lists])))
                 loop.reporter.summarize("holdout", self._metrics)
 
     def _train_topic(self, stream: Stream) -> None:

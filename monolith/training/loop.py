@@ -14,6 +14,7 @@ from monolith.learner.options import TrainOptions
 from monolith.learner.profile import Profiler
 from monolith.learner.step import PreparedBatch
 from monolith.quality.feature_statistics import FeatureStatistics
+from monolith.quality.lists import ListMetrics
 from monolith.quality.metrics import Metrics, RecentMetrics
 from monolith.report.recorder import Recorder
 from monolith.training.coordinator import Coordinator
@@ -68,6 +69,7 @@ class TrainingLoop(contextlib.ExitStack):
         self.options = options
         self.examples = self.bad_rows = self._skipped = 0
         self.first_epoch = coordinator.new_metrics(learner.tasks, learner.group)
+        self.lists = ListMetrics()
         self.recent = RecentMetrics(learner.tasks)
         self.features_seen = FeatureStatistics(learner.schema)
         self.profiler = Profiler()
@@ -96,7 +98,14 @@ class TrainingLoop(contextlib.ExitStack):
             passed += step.size if step else 0
             if metrics:
                 shown = metrics if source.lag is None else self.recent
-                self.reporter.update(passed, shown, source.lag)
+                self.reporter.update(passed, shown, source.lag, self.lists.recall())
+
+    def take_in_attributes(self) -> None:
+        """What the steps so far have left of that."""
+        is_due = bool(self.learner.state.step)
+        while is_due:
+            with self.interrupts.held():
+                is_due = self.learner.take_in_attributes()
 
     def freeze(self) -> None:
         """Gives the report its frozen model, by way of a snapshot."""
@@ -118,7 +127,7 @@ class TrainingLoop(contextlib.ExitStack):
             added = learner.state.examples - before
             step.note_position()
             if learned and self.recorder and metrics is self.first_epoch:
-                self.recorder.add(learned.batch, learned.logits)
+                self.recorder.add(step.prepared.batch, learned)
         self.examples += added - step.outliers
         if not learned:
             return False
@@ -126,7 +135,10 @@ class TrainingLoop(contextlib.ExitStack):
             step.prepared, learned, time.perf_counter() - started if will_compile else 0
         )
         batch = learned.batch
-        self.features_seen.add(batch)
+        if learner.tasks:
+            self.features_seen.add(batch)
+        if learned.lists:
+            self.lists.absorb(learned.lists)
         if self._sync_guard:
             self._sync_guard.check_quality(batch, learned.logits)
         self.recent.add(batch, learned.logits)

@@ -58,7 +58,11 @@ class ProgressReporter:
         self._task = self._bar.add_task(activity, figures="", total=total)
 
     def update(
-        self, examples: int, metrics: Metrics | RecentMetrics | None = None, lag: int | None = None
+        self,
+        examples: int,
+        metrics: Metrics | RecentMetrics | None = None,
+        lag: int | None = None,
+        recall: float | None = None,
     ) -> None:
         """`examples` counts from `begin`."""
         if not self._is_due(_BAR_SECONDS):
@@ -69,6 +73,7 @@ class ProgressReporter:
             figures += f"  loss {quality.log_loss:.4f}  AUC {quality.auc:.4f}"
         if quality.rmse is not None:
             figures += f"  RMSE {quality.rmse:.4g}"
+        figures += "" if recall is None else f"  recall at 10 {recall:.4f}"
         figures += "" if lag is None else f"  lag {lag:,}"
         self._bar.update(self._task, completed=examples, figures=figures, refresh=True)
         if not self._console.is_terminal and self._is_due(_LINE_SECONDS):

@@ -10,6 +10,7 @@ from monolith.training.interrupts import Interrupts
 from monolith.training.sync_guard import SyncGuard
 from monolith_base.background import result_of
 from monolith_base.files import Location
+from monolith_features.stateful.schema import with_state
 from monolith_ps.snapshot.reader import Snapshot
 
 
@@ -51,7 +52,8 @@ class Saver:
             self._wait_for_background()
         if time.monotonic() - self._saved_at < self._options.snapshot_every:
             return
-        if self._learner.store.is_local:
+        # State that ran ahead of the position would have its examples twice after a restart.
+        if self._learner.store.is_local or with_state(self._learner.schema):
             self.save()
         elif directory := self._destination():
             self._begin_in_background(directory)

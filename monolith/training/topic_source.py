@@ -59,7 +59,7 @@ class TopicSource:
         self._loop, self._stream, self._bad_records = loop, stream, bad_records
         self._learner = learner = loop.learner
         self._transformer = Transformer(data, learner.plan, learner.tasks)
-        self._parser = JoinedParser(self._transformer.columns)
+        self._parser = JoinedParser(self._transformer.columns, self._transformer.optional)
         self._max_bad_share = data.max_bad_share
         self._parsed = 0
         self._warned = -np.inf

@@ -9,15 +9,20 @@ from typing import Any
 
 import keras
 import numpy as np
+import pyarrow as pa
 
+from monolith.data.attribute_file import AttributeFile
 from monolith.data.dumps import with_event_time
 from monolith.data.source import Data, as_data
 from monolith.data.stream import HOLDOUT_AND_STREAM, Stream
 from monolith.inference.evaluation import Evaluation, evaluate_with
+from monolith.inference.recommendation import recommend_with
+from monolith.learner.assembly import assemble_schema, require_one_pass
 from monolith.learner.defaults import Defaults
 from monolith.learner.learner import Learner
 from monolith.learner.options import TrainOptions
 from monolith.models.built_in import BuiltIn
+from monolith.models.two_tower import TwoTower
 from monolith.report.recorder import Recorder
 from monolith.tower.losses import Losses
 from monolith.training.coordinator import Alone, Coordinator
@@ -33,7 +38,9 @@ from monolith_base.errors import InputError
 from monolith_base.files import Location
 from monolith_features.feature import Feature
 from monolith_features.label import Labels, as_tasks
+from monolith_features.recommend import Recommend
 from monolith_features.schema import Tables
+from monolith_features.stateful.schema import extras_of, with_keys
 from monolith_ps.control.files import RolledBack
 from monolith_ps.snapshot.reader import Snapshot
 from monolith_ps.sync.options import SyncOptions
@@ -59,6 +66,9 @@ class Trainer:
         version: Its number there. Each version is trained in a directory of its own.
         warm_start: A `WarmStart`, or just another run's folder.
         progress: Shows a progress bar on standard error.
+        recommend: Makes it learn to find items. It then needs no features, tower or label.
+        towers: Your own two for that.
+        items, users: Columns by item and by user, for features to read.
         options: `batch_size`, `holdout`, `seed` and the other keys of a job's `train:`.
 
     >>> import monolith
@@ -70,9 +80,9 @@ class Trainer:
 
     def __init__(
         self,
-        features: Mapping[str, Feature],
-        tower: keras.Layer,
-        label: Labels,
+        features: Mapping[str, Feature] | None = None,
+        tower: keras.Layer | None = None,
+        label: Labels | None = None,
         *,
         tables: Tables = None,
         optimizer: keras.Optimizer | None = None,
@@ -82,11 +92,21 @@ class Trainer:
         version: int = 1,
         warm_start: WarmStart | str | os.PathLike | None = None,
         progress: bool = False,
+        recommend: Recommend | None = None,
+        towers: TwoTower | None = None,
+        items: AttributeFile | None = None,
+        users: AttributeFile | None = None,
         _coordinator: Coordinator | None = None,
         **options: Any,
     ):
         if not (isinstance(version, int) and 0 < version < 10**18):
             raise ValueError(f"version must be a whole number from 1 up, got {version!r}")
+        if (tower is None) != (label is None) or (label is None and not recommend):
+            raise ValueError(
+                "a trainer needs a `tower` and a `label`, or `recommend`, or all three"
+            )
+        if towers and not recommend:
+            raise ValueError("`towers` need `recommend`")
         self._options = TrainOptions(**options)
         self._directory = None if directory is None else Location(directory)
         self._coordinator = _coordinator or Alone()
@@ -97,16 +117,26 @@ class Trainer:
             calibrate = defaults.calibrates(isinstance(tower, BuiltIn) or not optimizer)
             self._options = dataclasses.replace(self._options, calibrate=calibrate)
         self._job_data: tuple[Data | None, Stream | None] = None, None
+        tasks = {} if label is None else as_tasks(label)
+        schema, attributes = assemble_schema(
+            defaults.schema(with_keys(features or {}, recommend, bool(tasks)), tables),
+            extras_of(recommend, tables),
+            tasks,
+            {side: file for side, file in (("items", items), ("users", users)) if file},
+        )
+        require_one_pass(schema, self._options)
         self._learner = Learner(
             name=name,
             version=version,
-            schema=defaults.schema(features, tables),
+            schema=schema,
             model=tower,
-            tasks=as_tasks(label),
+            tasks=tasks,
             optimizer=optimizer or default_optimizer(),
             losses=loss,
             options=self._options,
             open_store=self._coordinator.open_store,
+            attributes=attributes,
+            two_towers=towers or TwoTower(),
         )
         self._snapshot: Location | None = None  # That it last saved or loaded.
         self._sync_guard: SyncGuard | None = None
@@ -163,6 +193,10 @@ class Trainer:
     def predict(self, data: Any) -> np.ndarray:
         """A score for each row, in the data's order: [rows], or [rows, tasks] for several."""
         return self._learner.predictor.predict(data)
+
+    def recommend(self, users: Any, top_k: int = 10) -> pa.Table:
+        """As `monolith.recommend` gives it, from the model as it is now."""
+        return pa.concat_tables(recommend_with(self._learner.predictor, users, top_k))
 
     def evaluate(self, data: Any) -> Evaluation:
         """The figures and warnings of `fit`, for labelled data that is not trained."""
@@ -229,7 +263,7 @@ class Trainer:
         learner, coordinator = self._learner, self._coordinator
         saves_to = self._directory if coordinator.is_chief else None
         if saves_to:
-            learner.tower.export()  # One that cannot be saved must not cost the training.
+            learner.towers.export()  # One that cannot be saved must not cost the training.
         if not learner.state.step or learner.state.time_column:
             data = with_event_time(data, files)
         learner.use_data(data)

@@ -110,6 +110,10 @@ class WarmStartPlan:
         saved = named_tensors.decode(self._snapshot.read(DENSE))
         return list(named_tensors.of_tower(saved).values())
 
+    def kept_pages(self, table: str) -> Iterator[sections.Section]:
+        if self._snapshot and table in self._kept:
+            yield from self._snapshot.pages_of(table)
+
     def load_rows(self, tables: TableSet, slices: range = ALL_SLICES) -> None:
         numbers = {name: number for number, name in enumerate(self._schema.tables)}
         old_names = dict(enumerate(self._old))
@@ -139,6 +143,7 @@ class WarmStartPlan:
         old = self._snapshot.state.model
         is_same = (old.tower, old.tasks, old.labels) == (model.tower, model.tasks, model.labels)
         has_same_inputs = old.schema.features == model.schema.features
+        is_same &= old.retrieval == model.retrieval
         return is_same and has_same_inputs and len(self._kept) == len(self._schema.tables)
 
 
@@ -163,6 +168,11 @@ def _id_recipes(schema: Schema, table: str) -> set[tuple]:
         parts = tuple((schema.table_of(part), recipe(part)) for part in f.cross or ())
         return parts, f.log1p, f.buckets, f.hash, f.modulo, f.quotient_remainder
 
+    if table not in schema.pooled_tables:  # The model's own. A feature's state goes by its keys.
+        feature = schema.features.get(
+            table.partition("history/")[2] or table.partition("count/")[2]
+        )
+        return {(feature.history, feature.count, feature.by, feature.when) if feature else ()}
     return {recipe(name) for name in schema.sparse if schema.table_of(name) == table}
 
 

@@ -1,6 +1,7 @@
 #include "kernels/row_copies.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/require.h"
 #include "base/simd.h"
@@ -45,8 +46,15 @@ void RowCopies::Sum(Span<const float> parts, float* list) const {
   Require(parts.size() == part_floats(), "the places need ", part_floats(), " values, got ",
           parts.size());
   std::fill_n(list, list_floats(), 0.f);
+  std::vector<bool> is_filled(splits_[dims_.size()]);
+  const int64_t* place = places_.data();
   ForEachRow([&](size_t to, size_t from, int dim) {
-    ForEachLane(dim, [&](int d) { list[to + d] += parts[from + d]; });
+    if (is_filled[*place]) {
+      ForEachLane(dim, [&](int d) { list[to + d] += parts[from + d]; });
+    } else {  // Adding to zero would change the bits of a state table's row.
+      std::memcpy(list + to, &parts[from], dim * sizeof(float));
+    }
+    is_filled[*place++] = true;
   });
 }
 

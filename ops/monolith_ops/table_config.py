@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from ctypes import POINTER, Structure, c_char_p, c_float, c_int64, c_size_t, c_uint64
 from typing import Any
 
-from monolith_ops.table_spec import Encoding, Table
+from monolith_ops.table_spec import STATE_PREFIX, Encoding, Table
 
 
 class PlainRule(Structure):
@@ -33,12 +33,13 @@ class PlainConfig(Structure):
 
 def plain_config(name: str, spec: Table, seed: int, encoding: Encoding | None) -> PlainConfig:
     """A table that is frozen or for serving has no optimizer state, and drops no row by itself."""
-    is_fixed = bool(encoding) or spec.frozen
+    is_fixed, is_state = bool(encoding) or spec.frozen, name.startswith(STATE_PREFIX)
+    own_rule = "assign" if is_state else "frozen" if is_fixed else None
     segments = [
         PlainSegment(
             segment.dim,
             _rule(vars(segment.initializer)),
-            _rule({"name": "frozen"} if is_fixed else vars(segment.optimizer)),
+            _rule({"name": own_rule} if own_rule else vars(segment.optimizer)),
         )
         for segment in spec.all_segments().values()
     ]
@@ -54,7 +55,7 @@ def plain_config(name: str, spec: Table, seed: int, encoding: Encoding | None) -
         admit_probability=0 if spec.frozen else policy.admit_probability,
         ttl=policy.ttl or 0,
         max_rows=policy.max_rows or 0,
-        encoding=(encoding or "float32").encode(),
+        encoding=("float32" if is_state or not encoding else encoding).encode(),
     )
 
 

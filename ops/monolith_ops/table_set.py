@@ -1,6 +1,7 @@
 """Any number of tables, served by one call of the C++ core at a time."""
 
 import contextlib
+import copy
 import ctypes
 import dataclasses
 import weakref
@@ -40,12 +41,20 @@ class TableSet:
         self.addresses = np.zeros(len(specs), np.int64)  # Of the C++ tables.
         self._dims = np.array([spec.row_dim for spec in specs.values()])
         self._oldest_cursors: dict[str, int] = {}
+        self._owner: TableSet | None = None  # Of the tables, if it is another set.
         release = weakref.finalize(self, core.call, "release_tables", self.addresses)
         release.atexit = False  # Other threads may still be reading then.
         for number, (name, spec) in enumerate(specs.items()):
             config, address = plain_config(name, spec, seed, encoding), ctypes.c_int64()
             core.call("create_table", ctypes.byref(config), ctypes.byref(address))
             self.addresses[number] = address.value
+
+    def only(self, name: str) -> "TableSet":
+        """The same table in a set by itself, which has its own cursors."""
+        part, numbers = copy.copy(self), [list(self.specs).index(name)]
+        part.specs, part.addresses = {name: self.specs[name]}, self.addresses[numbers]
+        part._dims, part._oldest_cursors, part._owner = self._dims[numbers], {}, self
+        return part
 
     def read(self, ids: Any, splits: Any) -> np.ndarray:
         ids, splits = core.vector(ids, np.int64), core.vector(splits, np.int64)

@@ -15,6 +15,9 @@ ALL_SLICES = range(SLICES)
 # Where a table has these very objects, nobody chose them, and a trainer may choose better.
 UNCHOSEN_OPTIMIZER, UNCHOSEN_INITIALIZER = Adagrad(), Uniform()
 
+# A table whose name starts so holds records of any bits, and an update replaces its rows.
+STATE_PREFIX = "monolith/state/"
+
 Dim = Annotated[int, Field(ge=1, le=2**16)]
 Encoding = Literal["float32", "float16", "int8"]
 

@@ -18,6 +18,16 @@ struct Frozen {
   void Update(int, const float*, float*, float*) const {}
 };
 
+// For state tables, whose rows are records and no numbers: the gradient is the new row.
+struct Assign {
+  float unused;
+
+  std::vector<float> NewSlots(int) const { return {}; }
+  void Update(int dim, const float* record, float* weights, float*) const {
+    std::memcpy(weights, record, dim * sizeof(float));
+  }
+};
+
 struct Sgd {
   float learning_rate;
 
@@ -124,6 +134,7 @@ Optimizer MakeKind(const Rule& rule, int dim, Simd simd) {
 
 Optimizer Optimizer::Make(const Rule& rule, int dim, Simd simd) {
   if (rule.name == "frozen") return MakeKind<Frozen>({rule.name, {0}}, dim, simd);
+  if (rule.name == "assign") return MakeKind<Assign>({rule.name, {0}}, dim, simd);
   if (rule.name == "sgd") return MakeKind<Sgd>(rule, dim, simd);
   if (rule.name == "adagrad") return MakeKind<Adagrad>(rule, dim, simd);
   if (rule.name == "rowwise_adagrad") return MakeKind<RowwiseAdagrad>(rule, dim, simd);

@@ -40,6 +40,7 @@ RowLayout::RowLayout(const TableConfig& config)
     const std::vector<float>& slots = segments_.back().optimizer.new_slots;
     new_slots_.insert(new_slots_.end(), slots.begin(), slots.end());
     dim_ += dim;
+    is_state_ |= segment.optimizer.name == "assign";
   }
   Require(!encoding_ || new_slots_.empty(), "a table of ", config.encoding, " cannot have slots");
 }

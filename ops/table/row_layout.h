@@ -28,12 +28,15 @@ class RowLayout {
   const RowEncoding* encoding() const { return encoding_; }
   int stored_floats() const { return encoding_ ? encoding_->words(dim_) : floats(); }
 
+  // A state table's rows may have any bits.
+  bool is_state() const { return is_state_; }
+
   void Initialize(Id id, float* row) const;
   void ResetSlots(float* row) const;
 
   // Returns false, and changes nothing, if the gradient is not finite or its square might not be.
   bool Update(const float* gradient, float* row) const {
-    if (!is_usable_(gradient, dim_)) return false;
+    if (!is_state_ && !is_usable_(gradient, dim_)) return false;
     for (const Segment& s : segments_) {
       s.optimizer.update(s.optimizer.settings.data(), s.dim, gradient + s.start, row + s.start,
                          row + dim_ + s.slots_start);
@@ -52,6 +55,7 @@ class RowLayout {
   std::vector<Segment> segments_;
   std::vector<float> new_slots_;
   int dim_ = 0;
+  bool is_state_ = false;
   const RowEncoding* encoding_;
   bool (*is_usable_)(const float* gradient, int dim);
 };

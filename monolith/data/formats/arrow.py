@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from monolith.data.chunk import Chunk, find_columns, folded, rows_per_chunk
+from monolith.data.chunk import Chunk, among, find_columns, folded, rows_per_chunk
 from monolith.data.source import Data
 from monolith_base.errors import InputError
 from monolith_base.files import Location
@@ -48,12 +48,17 @@ def cuts(file: Location, size: int) -> list[int]:
     return [*range(0, count, max(1, count * size // file.size())), count]
 
 
-def read_memory(frame: Any, wanted: Sequence[str]) -> Iterator[Chunk]:
+def memory_names(frame: Any) -> list[str]:
+    is_by_name = isinstance(frame, Mapping) or hasattr(frame, "iloc")
+    return list(map(str, frame)) if is_by_name else pa.table(frame).column_names
+
+
+def read_memory(frame: Any, wanted: Sequence[str], optional: Sequence[str] = ()) -> Iterator[Chunk]:
     """`frame` is a dict of columns, a pandas frame, or anything with Arrow's stream interface."""
     if isinstance(frame, Mapping) or hasattr(frame, "iloc"):
         # Only the columns that are read need to be of one type.
         find_columns([name for name in wanted if "." not in name], list(map(str, frame)))
-        roots = {folded(name).partition(".")[0] for name in wanted}
+        roots = {folded(name).partition(".")[0] for name in (*wanted, *optional)}
         keys = [key for key in frame if folded(str(key)).partition(".")[0] in roots]
         table = pa.table({str(key): as_column(str(key), frame[key]) for key in keys})
     elif hasattr(frame, "__arrow_c_stream__"):
@@ -62,7 +67,7 @@ def read_memory(frame: Any, wanted: Sequence[str]) -> Iterator[Chunk]:
         raise TypeError(
             f"data must be a path, a table, a frame or a dict, got {type(frame).__name__}"
         )
-    sources = _find(wanted, table.schema)
+    sources = _find([*wanted, *among(optional, _paths(table.schema))], table.schema)
     table = table.select(sorted({path[0] for path in sources.values()}))
     batches = table.to_batches(rows_per_chunk(len(table), table.get_total_buffer_size()))
     return _chunks(batches, sources)

@@ -1,6 +1,7 @@
-"""Which column is the label, and which the event time."""
+"""Which column is the label, and which the event time. With no label, the user and the item."""
 
 import dataclasses
+import re
 import time
 
 import numpy as np
@@ -21,6 +22,11 @@ _RATING_WORDS = {"rating", "score", "star", "stars"}
 # A name may have these beside its main word.
 _FILLERS = {"is", "was", "has", "did", "flag", "float", "int", "value"}
 _TIME_WORDS = {"time", "timestamp", "datetime", "date", "ts", "at", "dt", "day", "epoch", "unix"}
+_USER_NAMES = "user|uid|visitor|customer|member|reader|reviewer|account|client|buyer|session"
+_ITEM_NAMES = (
+    "item|iid|product|sku|asin|movie|film|video|track|song|article|news|story|book|document|doc|"
+    "content|post|page|url|game"
+)
 _YEAR_2000 = 946_684_800
 _MAX_RATINGS = 101
 
@@ -38,7 +44,7 @@ class LabelGuess:
         return (self.column.numbers >= least).astype(float)
 
 
-def guess_label(columns: list[Column], asked: str | None, has_header: bool) -> LabelGuess:
+def guess_label(columns: list[Column], asked: str | None, has_header: bool) -> LabelGuess | None:
     if asked:
         column = columns[find_columns([asked], [column.name for column in columns])[asked]]
         if column.is_list or not len(column.levels):
@@ -67,7 +73,33 @@ def guess_label(columns: list[Column], asked: str | None, has_header: bool) -> L
         if candidates:
             names = ", ".join(repr(column.name) for column in candidates[:8])
             raise InputError(f"the label could be any of {names}: choose one with --label")
-    raise InputError("no column looks like a label: name one with --label")
+    return None
+
+
+def guess_user_and_item(columns: list[Column]) -> tuple[Column, Column, str]:
+    """Among those that are no times, and why."""
+    usable = [c for c in columns if not (c.is_list or c.is_partition) and c.distinct > 1]
+
+    def named(names: str) -> Column | None:
+        """The earlier of the `names` wins."""
+        patterns = (rf"(click)?{name}(id|key|code|no)?" for name in names.split("|"))
+        fits = (c for p in patterns for c in usable if re.fullmatch(p, "".join(c.words)))
+        return next(fits, None)
+
+    user, item = named(_USER_NAMES), named(_ITEM_NAMES)
+    if user and item:
+        return user, item, "There is no label, so each row is something that a user did."
+    if len(usable) == 2 and all(c.is_named_id or re.fullmatch(r"c\d", c.name) for c in usable):
+        user, item = usable[::-1] if usable[0] is item or usable[1] is user else usable
+        return (
+            user,
+            item,
+            "DOUBT: there is no label, and nothing says which of the two is the user.",
+        )
+    raise InputError(
+        "no column looks like a label, and no two like a user and an item. Name a label with "
+        "--label, or write a job with `recommend: {user: COLUMN, item: COLUMN}`"
+    )
 
 
 def is_outcome(column: Column) -> bool:

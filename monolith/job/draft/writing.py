@@ -14,7 +14,13 @@ from monolith.data.formats.sparse_text import VALUES
 from monolith.data.reading import format_of, naming
 from monolith.data.source import Data
 from monolith.job.draft.features import FeatureGuess, guess_feature
-from monolith.job.draft.roles import LabelGuess, guess_label, is_outcome, times_in
+from monolith.job.draft.roles import (
+    LabelGuess,
+    guess_label,
+    guess_user_and_item,
+    is_outcome,
+    times_in,
+)
 from monolith.job.draft.sample import Column, Sample
 from monolith.job.spec import read_data_keys
 from monolith_base.errors import InputError
@@ -44,7 +50,8 @@ def _lines(sample: Sample, asked: str | None, has_header: bool) -> Iterator[str]
     times = {
         name: found
         for name, column in columns.items()
-        if column is not label.column and (found := times_in(column, data.time_format)) is not None
+        if not (label and column is label.column)
+        and (found := times_in(column, data.time_format)) is not None
     }
     whole = [name for name in times if columns[name].is_filled.all()]
     time = data.time or max(whole, key=lambda name: _as_event_time(times[name]), default=None)
@@ -64,6 +71,11 @@ def _lines(sample: Sample, asked: str | None, has_header: bool) -> Iterator[str]
         yield _line("  weight", "importance", "Its lines have importance weights.")
     if not data.max_bad_share:
         yield from _bad_share(label, sample.first_bad)
+    if not label:
+        others = [column for name, column in columns.items() if name not in times]
+        user, item, why = guess_user_and_item(others)
+        yield _line("recommend", {"user": user.name, "item": item.name}, why)
+        return
     if label.at_least is None:
         yield _line("label", label.column.name, label.why)
     else:
@@ -93,8 +105,8 @@ def _as_event_time(times: np.ndarray) -> tuple[bool, int]:
     return bool((np.diff(times) >= 0).all() and times[-1] > times[0]), len(np.unique(times))
 
 
-def _bad_share(label: LabelGuess, first_bad: str | None) -> Iterator[str]:
-    if share := np.isnan(label.column.numbers).mean():
+def _bad_share(label: LabelGuess | None, first_bad: str | None) -> Iterator[str]:
+    if share := np.isnan(label.column.numbers).mean() if label else 0:
         allowed = min(0.99, round(min(2 * share + 0.05, (1 + share) / 2), 2))
         why = f"DOUBT: {share:.1%} of the rows have no label, and are skipped."
         yield _line("  max_bad_share", allowed, why)

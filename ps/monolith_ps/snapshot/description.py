@@ -1,13 +1,14 @@
 """What a snapshot says of its model. It is enough to serve it, and holds no code."""
 
 import dataclasses
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
 from monolith_ops.table_spec import Table
 
 Keywords = dict[str, Any]  # The arguments of a class that this package does not know.
+_IF_ANY = Field(exclude_if=lambda value: value is None)  # Earlier releases then read the rest.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,6 +16,7 @@ class SchemaDescription:
     ids: str  # The id mapping.
     features: dict[str, Keywords]
     tables: dict[str, Table]
+    stateful: Annotated[Keywords | None, _IF_ANY] = None  # The rest of a `StatefulSchema`.
 
 
 class TowerDescription(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
@@ -55,3 +57,5 @@ class ModelDescription:
     optimizer: OptimizerDescription
     calibrated: bool = False
     setup: Setup | None = None
+    # Of a model that recommends. Its weights come before the tower's, if it has a label.
+    retrieval: Annotated[TowerDescription | None, _IF_ANY] = None

@@ -13,7 +13,7 @@ from monolith_base.errors import InputError
 from monolith_base.files import Location
 
 FORMAT = "monolith-snapshot"
-VERSION = 3
+VERSION = 4
 MANIFEST = "manifest.json"
 
 State = TypeVar("State", bound=pydantic.BaseModel)

@@ -21,6 +21,8 @@ from monolith_ps.snapshot.state import RunState, SavedState
 ROWS = "rows-0.bin"
 DENSE = "dense.npz"
 TOWER = "tower.zip"
+USER_TOWER = "user-tower.zip"
+ATTRIBUTES = {"items": "items.parquet", "users": "users.parquet"}
 POSITION = "position.json.gz"
 
 
@@ -126,6 +128,10 @@ class Snapshot(CommittedFolder[SavedState]):
         merged = heapq.merge(*map(itertools.chain.from_iterable, links), key=lambda s: s.slice)
         return (page for page in merged if page.slice in slices)
 
+    def pages_of(self, table: str) -> Iterator[sections.Section]:
+        number = list(self.state.model.schema.tables).index(table)
+        return (page for page in self.pages() if page.table == number)
+
     def verify(self) -> None:
         for link in self.chain():
             for part in link.parts:
@@ -141,6 +147,8 @@ class Snapshot(CommittedFolder[SavedState]):
 def version_for(state: SavedState, parts: PartIndex) -> int:
     """The first whose readers would train on rightly, so that older ones can serve what they know.
     Those of version 1 do not look at the id mapping, nor those of 2 for a POSITION."""
+    if state.model.schema.stateful:
+        return 4
     if POSITION in parts:
         return 3
     return 1 if state.model.schema.ids == FIRST_ID_MAPPING else 2

@@ -4,6 +4,7 @@ import uuid
 
 from pydantic import BaseModel, Field
 
+from monolith_base.settings import added_later
 from monolith_ops.clock import Clock
 from monolith_ops.table_set import TableStats
 from monolith_ps.control.records import Skip
@@ -23,6 +24,7 @@ class RunState(BaseModel):
     is_fitted: bool = False  # It has reached the end of its data, at least once.
     rollbacks: int = 0
     skip: Skip | None = None  # Of the rollbacks so far.
+    is_announcing: bool = added_later(False)  # Some items of the `items` file are yet to be live.
 
     @property
     def time_column(self) -> str | None:

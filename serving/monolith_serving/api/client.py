@@ -31,6 +31,14 @@ class Ranked:
     request_id: str  # Which actions on this candidate are logged under.
 
 
+@dataclasses.dataclass(frozen=True)
+class Recommended:
+    item: str | int
+    score: float
+    version: int
+    request_id: str
+
+
 class RankerClient:
     """Keeps its connections open, and may be shared by threads.
 
@@ -59,7 +67,7 @@ class RankerClient:
         if version is not None:
             path += ["labels" if isinstance(version, str) else "versions", str(version)]
         quoted = "/".join(urllib.parse.quote(part, safe="") for part in path)
-        self._url = f"{url.rstrip('/')}/{quoted}:predict"
+        self._url = f"{url.rstrip('/')}/{quoted}"
         headers = {"Content-Type": "application/json"}
         self._connections = urllib3.PoolManager(
             headers=headers | ({"Authorization": f"Bearer {token}"} if token else {}),
@@ -92,7 +100,7 @@ class RankerClient:
                     f"got {inputs!r:.60}"
                 )
         request = {"context": dict(context), "instances": list(map(dict, candidates))}
-        answer = self._post(request | {"request_id": request_id, "log_top_k": top_k})
+        answer = self._post("predict", request | {"request_id": request_id, "log_top_k": top_k})
         about = int(answer["model_spec"]["version"]), answer["request_id"]
         scores = [p if isinstance(p, dict) else {"score": p} for p in answer["predictions"]]
         scores = [{k: math.nan if v is None else v for k, v in each.items()} for each in scores]
@@ -100,17 +108,51 @@ class RankerClient:
         best = sorted(range(len(scores)), key=lambda i: -firsts[i])[:top_k]
         return [Ranked(i, candidates[i], scores[i]["score"], scores[i], *about) for i in best]
 
-    def _post(self, request: dict[str, Any]) -> dict[str, Any]:
+    def recommend(
+        self,
+        context: Mapping[str, Any] | None,
+        top_k: int = 10,
+        *,
+        exclude: Iterable[Any] = (),
+        filter: Mapping[str, Any] | None = None,
+        request_id: str | int | None = None,
+    ) -> list[Recommended]:
+        """The best items for the user in `context`, best first. `filter` has, for some columns of
+        the job's `items`, the value or the values that an item must have."""
+        request = {"context": context, "request_id": request_id}
+        return self._list("recommend", request, top_k, exclude, filter)
+
+    def similar(
+        self,
+        item: Any,
+        top_k: int = 10,
+        *,
+        exclude: Iterable[Any] = (),
+        filter: Mapping[str, Any] | None = None,
+    ) -> list[Recommended]:
+        """The items most like this one, likewise."""
+        return self._list("similar", {"item": item}, top_k, exclude, filter)
+
+    def _list(
+        self, verb: str, request: dict[str, Any], top_k: int, exclude: Iterable[Any], wanted: Any
+    ) -> list[Recommended]:
+        excluded = [exclude] if isinstance(exclude, str | bytes) else list(exclude)
+        answer = self._post(verb, request | {"top_k": top_k, "exclude": excluded, "filter": wanted})
+        about = int(answer["model_spec"]["version"]), answer["request_id"]
+        return [Recommended(each["item"], each["score"], *about) for each in answer["items"]]
+
+    def _post(self, verb: str, request: dict[str, Any]) -> dict[str, Any]:
+        url = f"{self._url}:{verb}"
         try:
             body = json.dumps(request, default=_as_json)
-            response = self._connections.request("POST", self._url, body=body)
+            response = self._connections.request("POST", url, body=body)
         except urllib3.exceptions.HTTPError as error:
             cause = f"{getattr(error, 'reason', error)!s:.200}"
-            raise RankerError(f"no REST answer from {self._url}: {cause}") from None
+            raise RankerError(f"no REST answer from {url}: {cause}") from None
         is_json = response.headers.get("Content-Type", "").startswith("application/json")
         answer = response.json() if is_json else {}
-        if response.status != 200 or "predictions" not in answer:
-            cause = answer.get("error", f"{self._url}: {response.status} {response.reason}")
+        if response.status != 200 or "request_id" not in answer:
+            cause = answer.get("error", f"{url}: {response.status} {response.reason}")
             raise RankerError(cause, response.status)
         return answer
 

@@ -55,7 +55,7 @@ class GrpcApi(predictions.PredictionServiceServicer, models.ModelServiceServicer
                     hint = suggestion(name[:100], model.outputs)
                     raise invalid(f"output_filter has {name[:100]!r}; {hint}")
             tensors = dict(request.inputs)
-            candidates.require_known(tensors, model.plan.columns)
+            candidates.require_known(tensors, model.plan.inputs)
             inputs = _decode_all(tensors, request.ByteSize(), enlarge)
             headers, count = (
                 dict(context.invocation_metadata()),

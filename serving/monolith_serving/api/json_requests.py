@@ -1,4 +1,4 @@
-"""The body of a REST predict call, in TensorFlow Serving's two forms."""
+"""The body of a REST call: predict in TensorFlow Serving's two forms, or one for a list."""
 
 import array
 import base64
@@ -17,8 +17,10 @@ from monolith_features import json_cells
 from monolith_serving.ranker import candidates
 from monolith_serving.ranker.candidates import invalid, named
 from monolith_serving.ranker.feature_log import LogTag
+from monolith_serving.ranker.served_lists import ListRequest
 
 _KEYS = ("instances", "inputs", "context", "signature_name", "request_id", "log_top_k")
+_LIST_KEYS = ("top_k", "exclude", "filter", "request_id")
 # Whole numbers are exact as Python's, and far quicker so than as text.
 _NUMBERS = json_cells.AS_SPELLED | {"parse_int": None}
 
@@ -28,22 +30,12 @@ class JsonRequest:
     `context` has the inputs that all candidates share."""
 
     def __init__(self, body: bytes):
-        try:
-            self._fields = json.loads(body, object_hook=_bytes_or_object, **_NUMBERS)
-        except (ValueError, RecursionError) as error:
-            raise invalid(f"the body is not JSON: {error}") from None
-        if not isinstance(self._fields, dict):
-            raise invalid("the body must be an object with `instances` or `inputs`")
-        if unknown := self._fields.keys() - _KEYS:
-            key = min(unknown)
-            raise invalid(f"unknown key {key[:100]!r}; {suggestion(key[:100], _KEYS)}")
+        self._fields = _parse(body, _KEYS, "`instances` or `inputs`")
         self._is_by_row = "instances" in self._fields
         if self._is_by_row == ("inputs" in self._fields):
             raise invalid("the body must have either `instances` or `inputs`")
         self.signature_name = ascii(self._fields.get("signature_name") or "")[1:-1]
-        self.tag = LogTag.of(
-            *(_spelled(self._fields.get(key)) for key in ("request_id", "log_top_k"))
-        )
+        self.tag = _tag(self._fields)
 
     def inputs(self, columns: Sequence[str]) -> tuple[dict[str, pa.Array], int]:
         """With the number of candidates."""
@@ -88,6 +80,51 @@ class JsonRequest:
         given = _by_name(self._fields["inputs"], columns, "`inputs`")
         candidates.require_known(given, columns)
         return {name: v if isinstance(v, list) else [v] for name, v in given.items()}
+
+
+def list_request(body: bytes, subject: str) -> ListRequest:
+    """Its `subject` is the key "context" or "item"."""
+    fields = _parse(body, (subject, *_LIST_KEYS), f"`{subject}`")
+    if subject == "item" and isinstance(fields.get("item"), list | None):
+        raise invalid("the body must have one `item`")
+    for key, kind in (("context", dict), ("filter", dict), ("exclude", list), ("top_k", int)):
+        if fields.get(key) is not None and type(fields[key]) is not kind:
+            rule = {dict: "an object", list: "a list", int: "a whole number"}[kind]
+            raise invalid(f"`{key}` must be {rule}")
+
+    def column(name: str, values: list) -> pa.Array:
+        candidates.require_few(len(values), f"`{name[:100]}`")
+        cells, nested = _to_column(values) if values else (pa.nulls(0), [])
+        if nested:
+            raise invalid(f"`{name[:100]}` {json_cells.RULE}")
+        return cells
+
+    wanted = {k: v if isinstance(v, list) else [v] for k, v in (fields.get("filter") or {}).items()}
+    return ListRequest(
+        {name: column(name, [value]) for name, value in (fields.get("context") or {}).items()},
+        column("item", [fields["item"]]) if subject == "item" else None,
+        fields.get("top_k"),
+        column("exclude", fields.get("exclude") or []),
+        {name: column(f"filter.{name}", values) for name, values in wanted.items()},
+        _tag(fields),
+    )
+
+
+def _parse(body: bytes, keys: Sequence[str], main: str) -> dict[str, Any]:
+    try:
+        fields = json.loads(body, object_hook=_bytes_or_object, **_NUMBERS)
+    except (ValueError, RecursionError) as error:
+        raise invalid(f"the body is not JSON: {error}") from None
+    if not isinstance(fields, dict):
+        raise invalid(f"the body must be an object with {main}")
+    if unknown := fields.keys() - keys:
+        key = min(unknown)
+        raise invalid(f"unknown key {key[:100]!r}; {suggestion(key[:100], keys)}")
+    return fields
+
+
+def _tag(fields: dict[str, Any]) -> LogTag:
+    return LogTag.of(*(_spelled(fields.get(key)) for key in ("request_id", "log_top_k")))
 
 
 def _spelled(value: Any) -> Any:

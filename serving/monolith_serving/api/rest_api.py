@@ -1,9 +1,11 @@
-"""TensorFlow Serving's REST API: predict, status and metadata."""
+"""TensorFlow Serving's REST API: predict, status and metadata. Also `recommend` and `similar`."""
 
 import asyncio
 import concurrent.futures
+import functools
 import hmac
 import json
+import math
 import ssl
 import threading
 import time
@@ -18,7 +20,7 @@ from tensorflow_serving.apis.model_pb2 import ModelSpec
 from monolith_base import telemetry
 from monolith_base.errors import InputError
 from monolith_base.network import Network, Refusal, join_address
-from monolith_serving.api.json_requests import JsonRequest
+from monolith_serving.api.json_requests import JsonRequest, list_request
 from monolith_serving.ranker.admission import SMALL_BODY_BYTES, Enlarge
 from monolith_serving.ranker.candidates import MAX_REQUEST_BYTES, invalid
 from monolith_serving.ranker.ranker import MAX_SECONDS, Ranker, signatures
@@ -66,6 +68,8 @@ class RestApi:
         app.router.add_get(_HEALTH, self._health)
         for path in _PATHS:
             app.router.add_post(f"{path}:predict", self._predict)
+            app.router.add_post(f"{path}:recommend", self._recommend)
+            app.router.add_post(f"{path}:similar", self._similar)
             app.router.add_get(f"{path}/metadata", self._metadata)
             app.router.add_get(path, self._status)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=MAX_SECONDS)
@@ -91,7 +95,7 @@ class RestApi:
             response = _json({"error": str(refusal)}, _HTTP_STATUSES[refusal.status])
             status = refusal.status.name
         except web.HTTPException as error:
-            cause = f"{error.reason}. To score, POST to /v1/models/NAME:predict"
+            cause = f"{error.reason}. POST to /v1/models/NAME:predict, :recommend or :similar"
             response, status = _json({"error": cause}, error.status), "NOT_FOUND"
         telemetry.REQUESTS.labels(method, status).inc()
         return response
@@ -116,11 +120,20 @@ class RestApi:
         return _json({"model_spec": _plain(spec), "metadata": metadata})
 
     async def _predict(self, request: web.Request) -> web.Response:
+        return await self._post(request, self._score)
+
+    async def _recommend(self, request: web.Request) -> web.Response:
+        return await self._post(request, functools.partial(self._list, "context"))
+
+    async def _similar(self, request: web.Request) -> web.Response:
+        return await self._post(request, functools.partial(self._list, "item"))
+
+    async def _post(self, request: web.Request, answer: Callable) -> web.Response:
         body = await self._read_body(request)  # Until it has come, the request takes no place.
         deadline = time.monotonic() + MAX_SECONDS
         with self._ranker.admission.admitted(deadline) as enlarge:
             arguments = body, _spec_of(request), deadline, enlarge
-            return await self._loop.run_in_executor(self._scoring, self._score, *arguments)
+            return await self._loop.run_in_executor(self._scoring, answer, *arguments)
 
     async def _read_body(self, request: web.Request) -> bytes:
         def cancel(why: Refusal) -> None:
@@ -143,10 +156,23 @@ class RestApi:
         request = JsonRequest(body)
         spec.signature_name = request.signature_name
         model, spec = self._ranker.choose(spec)
-        inputs, count = request.inputs(model.plan.columns)
+        inputs, count = request.inputs(model.plan.inputs)
         scores = self._ranker.scores(model, inputs, count, deadline, request.tag, enlarge)
         about = {"model_spec": _plain(spec), "request_id": request.tag.request_id}
         return _json(request.answer(model.outputs, scores) | about)
+
+    def _list(
+        self, subject: str, body: bytes, spec: ModelSpec, deadline: float, enlarge: Enlarge
+    ) -> web.Response:
+        if len(body) > SMALL_BODY_BYTES:
+            enlarge()
+        request = list_request(body, subject)
+        model, spec = self._ranker.choose(spec)
+        items, scores = self._ranker.items(model, request, deadline, enlarge)
+        pairs = zip(items, scores.tolist(), strict=True)
+        listed = [{"item": i, "score": s if math.isfinite(s) else None} for i, s in pairs]
+        about = {"model_spec": _plain(spec), "request_id": request.tag.request_id}
+        return _json({"items": listed} | about)
 
 
 def _spec_of(request: web.Request) -> ModelSpec:

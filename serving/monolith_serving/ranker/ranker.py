@@ -14,10 +14,12 @@ from monolith_base.errors import suggestion
 from monolith_base.network import Refusal
 from monolith_serving.catalog import Catalog, Entry
 from monolith_serving.ranker.admission import Admission, Enlarge
-from monolith_serving.ranker.candidates import invalid
+from monolith_serving.ranker.candidates import count_candidates, invalid, require_known
 from monolith_serving.ranker.feature_log import FeatureLog, LogTag
+from monolith_serving.ranker.served_lists import ListRequest
 from monolith_serving.ranker.served_model import ServedModel
 from monolith_serving.ranker.uploads import Uploads
+from monolith_serving.retrieval.recommender import NO_RECOMMEND
 
 SIGNATURE = "serving_default"
 # The deadline of a request that has none, or a later one.
@@ -61,8 +63,30 @@ class Ranker:
     ) -> np.ndarray:
         scores = model.scores(inputs, count, deadline, enlarge)
         if self._log:
-            self._log.add(tag, inputs, scores)
+            remembered = model.remembered(inputs, count, deadline, enlarge)
+            self._log.add(tag, {**inputs, **remembered}, scores)
         return scores
+
+    def items(
+        self, model: ServedModel, request: ListRequest, deadline: float, enlarge: Enlarge
+    ) -> tuple[list, np.ndarray]:
+        """The items of a list, and their scores. Those for a user are logged as shown."""
+        if not (lists := model.lists):
+            raise invalid(NO_RECOMMEND)
+        if request.item is not None:
+            return lists.similar(request, deadline)
+        require_known(request.context, model.plan.inputs)
+
+        def score(columns: Mapping[str, pa.Array]) -> np.ndarray:
+            inputs = {**columns, **request.context}
+            return model.scores(inputs, count_candidates(columns), deadline, enlarge)[:, 0]
+
+        items, scores = lists.recommend(request, deadline, score)
+        if self._log and items:
+            inputs = {**request.context, lists.item_column: pa.array(items)}
+            inputs |= model.remembered(inputs, len(items), deadline, enlarge)
+            self._log.add(request.tag, inputs, scores[:, None])
+        return items, scores
 
     def status(self, spec: ModelSpec) -> GetModelStatusResponse:
         is_ready: dict[int, bool] = {}
@@ -102,7 +126,7 @@ def signatures(model: ServedModel) -> SignatureDefMap:
     plan = model.plan
     numbers = plan.number_columns - plan.id_columns
     signature = {
-        "inputs": {c: vector(c, tf.float64 if c in numbers else tf.string) for c in plan.columns},
+        "inputs": {c: vector(c, tf.float64 if c in numbers else tf.string) for c in plan.inputs},
         "outputs": {name: vector(name, tf.float32) for name in model.outputs},
         "method_name": tf.saved_model.PREDICT_METHOD_NAME,
     }

@@ -12,9 +12,10 @@ from monolith_base.network import Refusal
 from monolith_ps.protocol.id_lists import IdList, PartitionedIds
 from monolith_ps.snapshot import named_tensors
 from monolith_ps.snapshot.identity import ModelIdentity
-from monolith_serving.lookup_pb2 import ReadRequest, WeightsRequest
-from monolith_serving.ranker.replica_pool import POLL_SECONDS, ReplicaPool
+from monolith_serving.lookup_pb2 import NearestRequest, ReadRequest, WeightsRequest
+from monolith_serving.ranker.replica_pool import POLL_SECONDS, ReplicaPool, ShardReplicas
 from monolith_serving.replica.replica import Weights
+from monolith_serving.retrieval.index import best_of
 
 _TIMEOUT_SECONDS = 60
 
@@ -44,9 +45,7 @@ class RemoteParameters:
 
     def read(self, ids: Any, splits: Any, deadline: float | None = None) -> np.ndarray:
         """`deadline` is by `time.monotonic`."""
-        if not (shards := self._pool.shards_of(self._model.run)):
-            raise Refusal(grpc.StatusCode.UNAVAILABLE, f"a shard of {self._model} has no replica")
-        ids = np.asarray(ids)
+        shards, ids = self._shards(), np.asarray(ids)
         whole = IdList(ids, np.asarray(splits), counts=ids)  # A read counts nothing.
         cut = PartitionedIds.by_shard(whole, len(shards), self._dims) if len(shards) > 1 else None
         requests = [
@@ -57,6 +56,19 @@ class RemoteParameters:
         replies = self._pool.ask_each(shards, "Read", requests, deadline)
         rows = [np.frombuffer(reply.rows, np.float32) for reply in replies]
         return cut.sum(rows) if cut else rows[0]
+
+    def nearest(
+        self, queries: np.ndarray, count: int, deadline: float | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each shard searches its own items."""
+        shards, deadline = self._shards(), deadline or time.monotonic() + _TIMEOUT_SECONDS
+        request = NearestRequest(run=self._model.run, queries=queries.tobytes(), count=count)
+        replies = self._pool.ask_each(shards, "Nearest", [request] * len(shards), deadline)
+        ids = np.hstack([np.frombuffer(r.ids, np.int64).reshape(len(queries), -1) for r in replies])
+        scores = np.hstack(
+            [np.frombuffer(r.scores, "f").reshape(len(queries), -1) for r in replies]
+        )
+        return best_of(ids, scores, min(count, ids.shape[1])) if ids.size else (ids, scores)
 
     def fetch_weights(self) -> None:
         """Only ever later ones, whichever replica has them."""
@@ -71,3 +83,8 @@ class RemoteParameters:
             if (reply.rollbacks, reply.time) > own:
                 arrays = named_tensors.decode(reply.weights)
                 self.weights = Weights.of(arrays, reply.rollbacks, reply.time)
+
+    def _shards(self) -> list[ShardReplicas]:
+        if not (shards := self._pool.shards_of(self._model.run)):
+            raise Refusal(grpc.StatusCode.UNAVAILABLE, f"a shard of {self._model} has no replica")
+        return shards

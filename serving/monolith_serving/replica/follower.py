@@ -75,6 +75,12 @@ class Follower:
         assert self.replica
         return self.replica.tables.read(ids, splits)
 
+    def nearest(
+        self, queries: np.ndarray, count: int, deadline: float | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        assert self.replica
+        return self.replica.index.nearest(queries, count)
+
     def wait_for(self, moment: float) -> None:
         """Until the replica has all that was trained before `moment`, or a stream fails."""
         while not (self.replica and self.replica.wait_for(moment, POLL_SECONDS)):

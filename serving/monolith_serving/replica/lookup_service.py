@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import grpc
+import numpy as np
 
 from monolith_base.network import MAX_MESSAGE_BYTES, Refusal
 from monolith_ops.rpc import Responder, run_of_read
@@ -12,6 +13,8 @@ from monolith_ps.protocol.wire import require
 from monolith_serving import lookup_pb2 as messages
 from monolith_serving.replica.follower import Follower, ReplicaSettings
 from monolith_serving.replica.replica import Replica
+
+_MAX_QUERIES, _MAX_NEAREST = 256, 10_000
 
 
 class LookupService:
@@ -50,6 +53,18 @@ class LookupService:
         require(self._shard == 0, "only shard 0 has the tower's weights")
         _, encoded, rollbacks, time = self._find(request.run).weights
         return messages.WeightsReply(weights=encoded, time=time, rollbacks=rollbacks)
+
+    @handler
+    def Nearest(self, request: messages.NearestRequest, _: Any) -> messages.NearestReply:
+        index = self._find(request.run).index
+        require(index.dim, "that model does not recommend")
+        count, rest = divmod(len(request.queries), 4 * index.dim)
+        require(count <= _MAX_QUERIES and not rest, f"send up to {_MAX_QUERIES} whole vectors")
+        require(request.count <= _MAX_NEAREST, f"ask for up to {_MAX_NEAREST:,} items")
+        queries = np.frombuffer(request.queries, np.float32).reshape(count, index.dim)
+        require(np.isfinite(queries).all(), "a vector is not finite")
+        ids, scores = index.nearest(queries, request.count)
+        return messages.NearestReply(ids=ids.tobytes(), scores=scores.tobytes())
 
     def _find(self, run: str) -> Replica:
         for replica in self.replicas():

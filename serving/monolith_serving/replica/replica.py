@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from monolith_features.stateful.layouts import VECTORS_NAME
 from monolith_ops.table_set import TableSet
 from monolith_ops.table_spec import ALL_SLICES, Encoding, Table
-from monolith_ps.snapshot import named_tensors
+from monolith_ps.snapshot import named_tensors, sections
 from monolith_ps.snapshot.identity import ModelIdentity
 from monolith_ps.snapshot.reader import DENSE, Snapshot
+from monolith_serving.retrieval.index import ItemIndex
 
 
 class SyncPosition(NamedTuple):
@@ -42,7 +44,8 @@ class Weights(NamedTuple):
 class Replica:
     """Rows without optimizer slots, changed in place a slice at a time while they are read.
 
-    The replica that has slice 0 also has the tower's weights.
+    The replica that has slice 0 also has the tower's weights. If the model recommends, each has an
+    `index` of its own items.
     """
 
     def __init__(
@@ -53,6 +56,9 @@ class Replica:
         specs = {name: Table(dim) for name, dim in model.dims.items()}
         self.tables = TableSet(specs, encoding=encoding)
         self.weights = Weights([])
+        self.index = ItemIndex(model.dims.get(VECTORS_NAME, 0))
+        self._vectors = self.tables.only(VECTORS_NAME) if self.index.dim else None
+        self._indexed, self._indexing = 0, threading.Lock()  # A cursor of that table.
         self.reached = NEVER_SYNCED  # By all slices.
         self.max_rollbacks = 0  # That it has heard of. It takes no row from before that one.
         self._positions = dict.fromkeys(slices, NEVER_SYNCED)
@@ -78,6 +84,7 @@ class Replica:
             self.weights = Weights.of(
                 named_tensors.decode(dense), position.rollbacks, position.time
             )
+        self._update_index()
         with self._advanced:
             self._positions |= dict.fromkeys(slices, position)
             self.reached = min(self._positions.values())
@@ -90,3 +97,12 @@ class Replica:
                 lambda: all(position.time >= moment for position in self._positions.values()),
                 seconds,
             )
+
+    def _update_index(self) -> None:
+        if not self._vectors:
+            return
+        with self._indexing:
+            cursor = self._vectors.seal(self._indexed)
+            chunks = self._vectors.chunks(self._indexed, with_slots=False, slices=self.slices)
+            self.index.load(page for chunk in chunks for page in sections.decode(chunk))
+            self._indexed = cursor

@@ -12,6 +12,7 @@ from monolith_base.network import Network, Server, is_loopback
 from monolith_ops.table_spec import Encoding
 from monolith_ps.snapshot.reader import Snapshot
 from monolith_serving.api.grpc_api import GrpcApi
+from monolith_serving.api.grpc_lists import GrpcLists
 from monolith_serving.api.rest_api import RestApi
 from monolith_serving.catalog import Catalog
 from monolith_serving.ranker.candidates import MAX_REQUEST_BYTES
@@ -52,7 +53,7 @@ class RankerSettings:
 class _RankerRole(Role):
     def __init__(self, folders: Sequence[Location], settings: RankerSettings):
         super().__init__()
-        self.catalog = Catalog(folders, self._load, settings.labels, ServedModel.follow_tower)
+        self.catalog = Catalog(folders, self._load, settings.labels, ServedModel.follow)
         self._settings = settings
 
     def _parameters(self, folder: Location, snapshot: Snapshot) -> Follower | RemoteParameters:
@@ -78,7 +79,7 @@ class _RankerRole(Role):
         self.server = Server(
             settings.network,
             settings.port,
-            {**GrpcApi(self.ranker).service, **services},
+            {**GrpcApi(self.ranker).service, **GrpcLists(self.ranker).service, **services},
             threads,
             max_calls=2 * threads,
             max_bytes=2 * MAX_REQUEST_BYTES,  # Up to here, a refusal can name the input.

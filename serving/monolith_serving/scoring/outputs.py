@@ -5,6 +5,8 @@ import numpy as np
 from monolith_ps.snapshot.description import ModelDescription
 from monolith_serving.scoring.description import labels_of
 
+NO_LABEL = "this model has no label, so it gives no scores; ask it to recommend"
+
 
 class Outputs:
     """Of the `model` that a snapshot describes: a probability for each task, or a prediction."""

@@ -38,14 +38,15 @@ def load_tower(exported: bytes) -> TowerGraph:
 
 
 class WeightTensors:
-    """Weights as tensors. They are converted once, and again when another list replaces them."""
+    """A `part` of the weights as tensors. They are converted again only for another list."""
 
-    def __init__(self) -> None:
+    def __init__(self, part: slice) -> None:
+        self._part = part
         self._latest: tuple[Sequence, list[tf.Tensor]] = (), []
 
     def of(self, arrays: Sequence[np.ndarray]) -> list[tf.Tensor]:
         source, tensors = self._latest
         if source is not arrays:
-            tensors = [tf.constant(array) for array in arrays]
+            tensors = [tf.constant(array) for array in arrays[self._part]]
             self._latest = arrays, tensors
         return tensors

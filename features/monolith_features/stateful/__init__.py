@@ -1,0 +1,1 @@
+"""Models that keep more than weights: features with memory, attributes, and retrieval's state."""

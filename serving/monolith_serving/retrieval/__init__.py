@@ -1,0 +1,1 @@
+"""Finds a few hundred candidates among all items, and orders them."""
