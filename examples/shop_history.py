@@ -1,10 +1,12 @@
-"""Writes history.csv: the last two weeks of a simulated shop, for docs/tutorial.md."""
+"""Writes views.csv and history.csv: two weeks of a simulated shop, for docs/tutorial.md."""
 
 import time
 
 import pyarrow.csv
 
-from monolith.simulator import simulate
+from monolith.simulator import simulate, simulate_shop
+
+pyarrow.csv.write_csv(simulate_shop(), "views.csv")
 
 events = simulate(100_000)
 times = events["time"].to_numpy()

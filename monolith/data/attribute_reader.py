@@ -1,5 +1,6 @@
 """Reads an `items` or `users` file whole, and checks it against the features that read it."""
 
+import collections
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -28,10 +29,14 @@ def read_attributes(
 ) -> tuple[Join, AttributeTable]:
     """Its key is renamed to `on`, the examples' column. Of the `readable` columns it has some, and
     the others it has too if it `keeps_all`."""
-    present = memory_names(file.path) if file.is_in_memory else column_names(file.files()[0], file)
+    present = (
+        memory_names(file.path)
+        if file.is_in_memory
+        else column_names(file.files()[0], file, readable)
+    )
     used = among(readable, present)
     taken = set(map(folded, [file.key, on, *used, ""]))
-    others = [name for name in present if folded(name) not in taken] if keeps_all else []
+    others = [name for name in _filterable(present) if keeps_all and folded(name) not in taken]
     features = {
         name: feature
         for name, feature in schema.features.items()
@@ -61,6 +66,13 @@ def read_attributes(
         raise InputError(f"{where}: the key {shown(rows[on][repeats.min()].as_py())} comes twice")
     ordered = pa.concat_batches(rows.take(order).to_batches())
     return Join(on, tuple(used)), AttributeTable(all_ids[order], ordered)
+
+
+def _filterable(names: Sequence[str]) -> list[str]:
+    """Without those that come twice, and those that only hold nested fields."""
+    counts = collections.Counter(map(folded, names))
+    parents = {name.rpartition(".")[0] for name in names}
+    return [name for name in names if counts[folded(name)] == 1 and name not in parents]
 
 
 def _chunks(file: AttributeFile, names: list[str], plan: Plan) -> Iterator[tuple[str, Chunk]]:

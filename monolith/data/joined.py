@@ -91,15 +91,11 @@ class LossTerms(NamedTuple):
 
 
 def is_joined(chunk: Chunk) -> bool:
-    return keys.NEGATIVE_RATE in chunk.columns
+    return keys.VERSION in chunk.columns
 
 
 def is_correction(chunk: Chunk) -> np.ndarray:
     return ~np.isnan(_numbers(chunk, keys.CORRECTS))
-
-
-def has_action(chunk: Chunk) -> np.ndarray:
-    return _numbers(chunk, keys.HAS_ACTION) == 1
 
 
 def event_times(chunk: Chunk) -> np.ndarray:
@@ -118,7 +114,7 @@ def loss_terms(chunk: Chunk, labels: np.ndarray, tasks: Sequence[Label]) -> Loss
     before = np.where(is_wild, 0, before)
     rate = np.where(is_rate, rate, 1)[:, None]
     is_first, before = np.isnan(before)[:, None], before[:, None]
-    was_sure = has_action(chunk)[:, None]
+    was_sure = (_numbers(chunk, keys.HAS_ACTION) == 1)[:, None]
     has_label = np.isfinite(labels)
 
     was_positive = np.hstack([task.is_positive(before) for task in tasks])

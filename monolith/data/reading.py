@@ -28,11 +28,13 @@ _BY_SUFFIX = {suffix: name for name, kind in FORMATS.items() for suffix in kind.
 _LINES_TO_RECOGNIZE = 20
 
 
-def column_names(file: Location, data: Data) -> Sequence[str]:
-    """The file's own, and then those that its folders give."""
+def column_names(file: Location, data: Data, sought: Sequence[str] = ()) -> Sequence[str]:
+    """The file's own, and then those that its folders give. JSON Lines is read until it has shown
+    all that are `sought`."""
     with naming(str(file)):
         reader, data = _reader(file, data)
-        own = reader.names(file, data)
+        is_json = data.format == "jsonl"
+        own = reader.names(file, data, sought) if is_json else reader.names(file, data)
     return [*own, *(key for key in partitions_of(file) if folded(key) not in map(folded, own))]
 
 

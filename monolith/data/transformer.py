@@ -94,8 +94,6 @@ class Transformer:
         return labels
 
     def _read_weights(self, chunk: Chunk) -> np.ndarray:
-        if joined.is_joined(chunk) and not self._labels:  # Most were only shown.
-            return joined.has_action(chunk).astype(np.float32)
         if not self._weight:
             return np.ones(len(chunk), np.float32)
         weights = to_numbers(chunk.columns[self._weight])

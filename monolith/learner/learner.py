@@ -103,6 +103,7 @@ class Learner:
         self.has_new_attributes = False  # That no snapshot has.
         self._stepping = threading.Lock()
         self._evicting_by_time: list[str] = []
+        self._remembers_until = 0  # The event time of any state that a warm start has brought.
         self._ttls = {name: table.ttl for name, table in schema.tables.items() if table.ttl}
         self.description = ModelDescription(
             name=name,
@@ -176,6 +177,12 @@ class Learner:
         if is_empty or (state.skip and state.step < state.skip.until_step):
             self.jump_to(first)
             return None
+        until, self._remembers_until = self._remembers_until * bool(state.time_column), 0
+        if until and np.median(prepared.times) < until:
+            raise InputError(
+                "the warm start's histories and counts already hold later examples than these, "
+                "which would then see their own future. Give only newer data, or no warm_start.path"
+            )
         times, scans = self._advance_clock(prepared)
         state.step += prepared.steps
         state.examples += len(prepared.times)
@@ -258,6 +265,7 @@ class Learner:
         if self.store.tables is not None:  # In a cluster each shard loads its own.
             plan.load_rows(self.store.tables)
         self._evicting_by_time = plan.evicting_by_time()
+        self._remembers_until = plan.state_time()
         return result
 
     def _new_step(self, options: TrainOptions) -> TrainingStep | StatefulStep:

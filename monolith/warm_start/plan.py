@@ -13,7 +13,7 @@ from monolith_base.errors import InputError, suggestion
 from monolith_base.files import Location
 from monolith_features.schema import Schema
 from monolith_ops.table_set import TableSet
-from monolith_ops.table_spec import ALL_SLICES, Table
+from monolith_ops.table_spec import ALL_SLICES, STATE_PREFIX, Table
 from monolith_ps.snapshot import named_tensors, sections
 from monolith_ps.snapshot.description import ModelDescription
 from monolith_ps.snapshot.reader import DENSE, Snapshot
@@ -93,6 +93,11 @@ class WarmStartPlan:
         """The kept tables with a `max_rows`, if their rows have event times."""
         has_times = self._snapshot and self._snapshot.state.time_column
         return [name for name in self._kept if has_times and self._schema.tables[name].max_rows]
+
+    def state_time(self) -> int:
+        """The event time that the kept state tables have reached, or 0."""
+        keeps_state = any(name.startswith(STATE_PREFIX) for name in self._kept)
+        return self._snapshot.state.clock.now if self._snapshot and keeps_state else 0
 
     def result(self, model: ModelDescription) -> WarmStartResult:
         """`model` describes the new one, as its snapshots will."""

@@ -132,8 +132,8 @@ void Exporter::AppendPage() {
   ExportedRows rows;
   if (partition.ExportPage(slice_, *pending_, count, with_slots, rows)) pending_.reset();
   if (!whole && rows.ids.empty() && rows.removed.empty() && rows.sketch.empty()) return;
-  Require(with_slots || table.layout().is_state() || AreFinite(rows.values), "table '", table.config().name,
-          "' has a weight that is not finite");
+  Require(with_slots || table.layout().is_state() || AreFinite(rows.values), "table '",
+          table.config().name, "' has a weight that is not finite");
   const SectionHeader header{
       table_,
       static_cast<uint16_t>(slice_),

@@ -16,6 +16,7 @@ def test_its_commands_run_as_written(streaming_tools, tmp_path):
     print(result.stdout, result.stderr)
     assert result.returncode == 0
     assert "kept: item, topic, user" in result.stderr
+    assert "someone-new,3," in result.stdout and '{"items": [{"item": ' in result.stdout
     assert '"predictions"' in result.stdout
     places = re.findall(r"place (\d+)", result.stdout)
     assert places[0] != "1" == places[-1]

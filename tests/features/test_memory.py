@@ -105,6 +105,20 @@ def test_logged_values_count_over_its_own_even_if_they_are_empty():
     assert values_in(examples) == [([], 0), ([8, 9], 7.5), ([], 0), ([5, 5, 5], 3)]
 
 
+def test_a_sampled_example_counts_for_all_it_stands_for_and_a_correction_for_none():
+    features = {"item": Feature(), "shown": Feature(count=True, by="item")}
+    schema = StatefulSchema(Schema(features), Extras(), {"click": Label("click")})
+    columns = {
+        "item": [1, 1, 1, 1],
+        "monolith/negative_rate": [0.25] * 4,
+        "monolith/has_action": [0, 1, 1, 0],
+        "monolith/corrects": [None, None, 0.0, None],
+    }
+    batch, _ = plan_for(schema, {}).batch_of({name: pa.array(v) for name, v in columns.items()})
+    examples, _ = Memory(schema).advance(State(schema.tables, TableSet(schema.tables).read), batch)
+    assert examples.dense[:, 0].tolist() == [0, 4, 5, 5]
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [

@@ -90,7 +90,7 @@ def test_lists_that_span_many_tiles_equal_the_oracle():
 
 def test_op_calls_do_not_grow_with_features():
     plan = Plan(Schema({name: Feature(**keys) for name, keys in wide.features().items()}))
-    graph = plan.run.get_concrete_function().graph
+    graph = plan.run.graph
     calls = sum(op.type == "MonolithTransform" for op in graph.get_operations())
     assert calls == plan.call_count <= 0.05 * plan.step_count
 

@@ -150,6 +150,7 @@ def test_similar_items_share_an_aisle_even_with_one_that_nobody_has_had(client):
         ("recommend", '{"context": {"user": {"a": 1}}}', 400, "must be a value"),
         ("recommend", '{"exclude": 3}', 400, "`exclude` must be a list"),
         ("recommend", '{"filter": {"isle": 1}}', 400, "no column 'isle'"),
+        ("recommend", '{"exclude": [[1, 2]]}', 400, "a flat list"),
         ("recommend", "[", 400, "not JSON"),
         ("similar", "{}", 400, "one `item`"),
         ("similar", '{"item": "nothing"}', 404, "there is no item 'nothing'"),

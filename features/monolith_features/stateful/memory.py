@@ -7,9 +7,18 @@ import numpy as np
 import pyarrow as pa
 
 from monolith_features.batch import Batch, Lists
+from monolith_features.feature import Feature
 from monolith_features.id_mapper import NO_ID, keys_of
 from monolith_features.stateful.records import ONLY_ROW, State, Writes, distinct, halved
-from monolith_features.stateful.schema import CLOCK, OWN, StatefulSchema, logged_mark
+from monolith_features.stateful.schema import (
+    CLOCK,
+    CORRECTS,
+    HAS_ACTION,
+    NEGATIVE_RATE,
+    OWN,
+    StatefulSchema,
+    logged_mark,
+)
 
 # A later time is wrong, and would keep its counts from fading until then.
 _MAX_AHEAD_SECONDS = 86400
@@ -36,12 +45,30 @@ class Inputs:
         return batch.dense[:, self._dense[feature]]
 
     def numbers(self, batch: Batch, name: str | bool | None) -> np.ndarray:
-        """Of a label or a column. With no name, ones."""
-        if not isinstance(name, str):
-            return np.ones(len(batch))
-        if isinstance(place := self._schema.numbers_named(name), str):
-            return self.dense(batch, place)[:, 0]
-        return batch.labels[:, place] * (batch.label_mask[:, place] > 0)
+        """Of a label or a column, or with no name ones. A joined example counts for all those that
+        it was sampled from, and a correction adds only to its own label."""
+        place = self._schema.numbers_named(name) if isinstance(name, str) else None
+        if isinstance(place, int):
+            return batch.labels[:, place] * (batch.label_mask[:, place] > 0)
+        values = self.dense(batch, place)[:, 0] if place else ~self._are_corrections(batch)
+        rates = self.dense(batch, NEGATIVE_RATE)[:, 0]
+        return values / np.where(self.were_acted_on(batch), 1, rates)
+
+    def amounts(self, batch: Batch, feature: Feature) -> np.ndarray:
+        """What each example adds to a count. It adds to a history if that is above 0."""
+        if not feature.when:
+            return self.numbers(batch, feature.count)
+        does_count = self.numbers(batch, feature.when) > 0
+        is_summed = isinstance(feature.count, str)
+        return does_count * (self.numbers(batch, feature.count) if is_summed else 1.0)
+
+    def were_acted_on(self, batch: Batch) -> np.ndarray:
+        """False only for joined examples with no action, which were merely shown."""
+        is_joined = self.dense(batch, NEGATIVE_RATE)[:, 0] > 0
+        return ~is_joined | (self.dense(batch, HAS_ACTION)[:, 0] > 0)
+
+    def _are_corrections(self, batch: Batch) -> np.ndarray:
+        return batch.lengths[:, self._sparse[CORRECTS]] > 0
 
 
 class Memory:
@@ -64,14 +91,13 @@ class Memory:
             records, keys = self._schema.records_of(name), self._keys(batch, name)
             ids, owners = distinct(keys)
             rows = state.read(records, ids)
-            counts = (keys != NO_ID) & (self._inputs.numbers(batch, feature.when) > 0)
-            amounts = self._inputs.numbers(batch, feature.count) * counts
+            amounts = self._inputs.amounts(batch, feature) * (keys != NO_ID)
             # An id that is seen keeps its row from expiring, but gets none until it needs one.
             is_kept = rows["size" if feature.history else "count"] != 0
             is_kept[owners[amounts != 0]] = True
             if feature.history:
                 added = self._inputs.lists(batch, self._schema.ids_named(feature.history))
-                values[name] = _extend_histories(rows, owners, added, counts)
+                values[name] = _extend_histories(rows, owners, added, amounts > 0)
             else:
                 values[name] = _add_to_counts(rows, owners, amounts, times, feature.half_life)
             writes |= records.write(ids[is_kept], rows[is_kept])

@@ -52,10 +52,11 @@ class StatefulPlan(Plan):
         whole = dict.fromkeys(self.columns, pa.nulls(len(next(iter(columns.values())))))
         whole |= columns
         for side, join in self._joins.items():
-            if lacking := [c for c in join.columns if c in self.columns and whole[c].null_count]:
+            blanks = {name: _are_blank(whole[name]) for name in join.columns if name in whole}
+            if lacking := [name for name, are_blank in blanks.items() if are_blank.true_count]:
                 ids = map_keys(columns[join.on], self._id_mapping)
                 found = self._attributes[side].columns_of(ids, lacking)
-                whole |= {name: _filled(name, whole[name], found[name]) for name in lacking}
+                whole |= {c: _filled(c, whole[c], blanks[c], found[c]) for c in lacking}
         if name := self._item_column:
             whole[ITEM_NAME] = _as_words(item_names(name, whole[name]))
         return super().pack(whole)
@@ -73,6 +74,10 @@ def item_names(name: str, column: pa.Array) -> pa.Array:
         if (pc.max(pc.list_value_length(column)).as_py() or 0) > 1:
             raise InputError(f"column {name!r} holds lists, but each row must have one item")
         column = pa.array([cell[0] if cell else None for cell in column.to_pylist()])
+    if pa.types.is_floating(column.type):  # A frame turns whole numbers with a gap into floats.
+        numbers = column.to_numpy(zero_copy_only=False)
+        spelled = [np.format_float_positional(number, trim="-") for number in numbers]
+        column = pa.array(spelled, pa.string(), mask=np.isnan(numbers))
     text = as_text(name, column).view(pa.large_string())
     return pc.ascii_trim_whitespace(text).view(pa.large_binary())
 
@@ -96,13 +101,21 @@ def _as_words(names: pa.Array) -> pa.Array:
     return words.take(known.indices)
 
 
-def _filled(name: str, given: pa.Array, found: pa.Array) -> pa.Array:
+def _are_blank(column: pa.Array) -> pa.Array:
+    if is_list(column.type):
+        return pc.equal(pc.list_value_length(column).fill_null(0), 0)
+    if column.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+        return pc.match_substring_regex(column, r"^\s*$").fill_null(True)
+    return column.is_null(nan_is_null=True)
+
+
+def _filled(name: str, given: pa.Array, are_blank: pa.Array, found: pa.Array) -> pa.Array:
     """The example's own value counts where it has one."""
-    if given.null_count == len(given):
+    if not are_blank.false_count:
         return found
     if given.type == found.type:
-        return pc.if_else(given.is_valid(), given, found)
-    return pc.if_else(given.is_valid(), _as_lists(name, given), _as_lists(name, found))
+        return pc.if_else(are_blank, found, given)
+    return pc.if_else(are_blank, _as_lists(name, found), _as_lists(name, given))
 
 
 def _as_lists(name: str, column: pa.Array) -> pa.Array:

@@ -18,6 +18,8 @@ from monolith_ops.table_spec import Table
 
 OWN = "monolith/"  # Starts the names of the columns and features that a model adds for itself.
 ITEM_NAME = f"{OWN}name"
+# Columns of the joiner's examples. See docs/log-formats.md.
+NEGATIVE_RATE, HAS_ACTION, CORRECTS = f"{OWN}negative_rate", f"{OWN}has_action", f"{OWN}corrects"
 # One record: the time of the latest example, as of which a request's counts are given.
 CLOCK = Records.of("clock", time="f8")
 _RECOMMEND_KEYS = [field.name for field in dataclasses.fields(Recommend)]
@@ -51,7 +53,8 @@ class StatefulSchema(Schema):
         self.extras, self.recommend, self.joins = extras, extras.recommend, extras.joins
         self.has_label = bool(tasks)
         self.remembered = {n: f for n, f in self.features.items() if f.has_memory and tasks}
-        self._task_numbers = {label.column: t for t, label in enumerate(tasks.values())}
+        labels = enumerate(tasks.values())
+        self._task_numbers = {label.column: t for t, label in labels if label.at_least is None}
         self._task_numbers |= {name: t for t, name in enumerate(tasks)}
         self.when = (self.recommend.when or _default_when(tasks)) if self.recommend else None
         self.inputs = Schema(self._input_features(), id_mapping=self.id_mapping)
@@ -137,7 +140,12 @@ class StatefulSchema(Schema):
                 features[own] = Feature(self.column_named(name), dense=True)
         if self.recommend:
             features |= {ids_in(c): Feature(c) for c in (self.user_column, self.item_column)}
+            if user := self.features.get(self.recommend.user):
+                features[ids_in(self.user_column)] = Feature(self.user_column, mask=user.mask)
             features[ITEM_NAME] = Feature()
+        if self.recommend or self.remembered:
+            features |= dict.fromkeys((NEGATIVE_RATE, HAS_ACTION), Feature(dense=True))
+            features[CORRECTS] = Feature(buckets=(0,))  # It has an id just if the cell has a value.
         return features
 
     def _own_tables(self) -> dict[str, Table]:

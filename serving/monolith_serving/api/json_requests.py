@@ -92,20 +92,25 @@ def list_request(body: bytes, subject: str) -> ListRequest:
             rule = {dict: "an object", list: "a list", int: "a whole number"}[kind]
             raise invalid(f"`{key}` must be {rule}")
 
-    def column(name: str, values: list) -> pa.Array:
-        candidates.require_few(len(values), f"`{name[:100]}`")
-        cells, nested = _to_column(values) if values else (pa.nulls(0), [])
+    def column(name: str, given: list) -> pa.Array:
+        candidates.require_few(len(given), f"`{name[:100]}`")
+        cells, nested = _to_column(given) if given else (pa.nulls(0), [])
         if nested:
             raise invalid(f"`{name[:100]}` {json_cells.RULE}")
         return cells
+
+    def values(name: str, given: list) -> pa.Array:
+        if any(isinstance(value, list) for value in given):
+            raise invalid(f"`{name[:100]}` {json_cells.RULE}")
+        return column(name, given)
 
     wanted = {k: v if isinstance(v, list) else [v] for k, v in (fields.get("filter") or {}).items()}
     return ListRequest(
         {name: column(name, [value]) for name, value in (fields.get("context") or {}).items()},
         column("item", [fields["item"]]) if subject == "item" else None,
         fields.get("top_k"),
-        column("exclude", fields.get("exclude") or []),
-        {name: column(f"filter.{name}", values) for name, values in wanted.items()},
+        values("exclude", fields.get("exclude") or []),
+        {name: values(f"filter.{name}", own) for name, own in wanted.items()},
         _tag(fields),
     )
 

@@ -1,7 +1,6 @@
 """One version of a model in a ranker: from raw inputs to scores, with none of the user's code."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -124,9 +123,10 @@ class ServedModel:
         self._tower, self._finish = tower, finish
 
     def _state(self, deadline: float) -> State:
-        return State(
-            self._schema.tables, functools.partial(self.parameters.read, deadline=deadline)
-        )
+        def read(ids: np.ndarray, splits: np.ndarray) -> np.ndarray:
+            return self.parameters.read(ids, splits, deadline)
+
+        return State(self._schema.tables, read)
 
     def _score(
         self, columns: Mapping[str, pa.Array], count: int, deadline: float, enlarge: Enlarge
@@ -152,7 +152,10 @@ class ServedModel:
         if not self._memory:
             return Lookup(*fields[:-1]), fields[-1]
         batch = Batch.unlabelled(*map(view, fields))
-        if len(batch) * self._memory.max_ids > SMALL_VALUES:
+        if (ids := len(batch) * self._memory.max_ids) > candidates.MAX_VALUES:
+            limit = f"{candidates.MAX_VALUES:,} values"
+            raise candidates.invalid(f"the candidates' histories may come to over {limit}")
+        if ids > SMALL_VALUES:
             enlarge()
         return self._deduplicated(self._memory.recall(self._state(deadline), batch))
 

@@ -24,10 +24,11 @@ class Events(NamedTuple):
     def of(schema: StatefulSchema, batch: Batch) -> "Events":
         inputs, names = Inputs(schema), np.empty(len(batch), object)
         names[:] = names_in(inputs.lists(batch, ITEM_NAME))
+        done = inputs.numbers(batch, schema.when) if schema.when else inputs.were_acted_on(batch)
         return Events(
             inputs.keys(batch, ids_in(schema.user_column)),
             inputs.keys(batch, ids_in(schema.item_column)),
             names,
             plausible(batch.time),
-            (inputs.numbers(batch, schema.when) > 0) & (batch.weight > 0),
+            (done > 0) & (batch.weight > 0),
         )

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 
+from monolith.models.built_in import BuiltIn
 from monolith_base.files import Location
 from monolith_ops.rpc import Responder
 from monolith_ops.table_set import TableSet
@@ -28,7 +29,12 @@ LARGE = "model.hidden=[512, 512]"
 
 
 @pytest.mark.parametrize("optimizer", ["{name: adagrad}", "{name: adagrad, global_clipnorm: 1}"])
-def test_it_gives_the_model_of_one_process_on_any_number_of_shards(job, tmp_path, optimizer):
+def test_it_gives_the_model_of_one_process_on_any_number_of_shards(
+    job, tmp_path, monkeypatch, optimizer
+):
+    # Among so many units, rounding would put a few on the other side of a ReLU's kink.
+    dense = BuiltIn._dense
+    monkeypatch.setattr(BuiltIn, "_dense", lambda own, n, kind=None: dense(own, n, kind and "tanh"))
     changes = LARGE, f"train.optimizer={optimizer}"
     for day, shards in enumerate([3, 2], start=2):
         as_csv(tmp_path / f"events/{day}.csv", EVENTS[2200 + 200 * day :][:200])

@@ -153,4 +153,4 @@ def test_any_text_gives_a_job_or_a_clear_error(tmp_path_factory, kind, text):
     except InputError as error:
         assert str(path) in str(error)
     else:
-        assert load_job(str(write(path.with_suffix(".yaml"), draft))).features
+        assert load_job(str(write(path.with_suffix(".yaml"), draft))).all_features

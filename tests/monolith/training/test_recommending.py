@@ -180,7 +180,7 @@ def test_a_bad_items_file_is_refused_by_its_line(tmp_path, text, cause):
 def test_a_join_gives_the_model_of_the_joined_rows_and_an_examples_own_value_counts():
     random, kinds = np.random.default_rng(0), np.array(["a", "b", "c", None])
     rows = {"item": random.integers(4, size=600), "click": random.integers(2, size=600)}
-    own = np.where(np.arange(600) % 5, None, "d")
+    own = np.array(["d", None, "", " ", None] * 120)
 
     def scores(data, **files):
         features, tower = {"item": Feature(), "kind": Feature()}, monolith.models.FM()
@@ -189,12 +189,22 @@ def test_a_join_gives_the_model_of_the_joined_rows_and_an_examples_own_value_cou
         return trainer.predict(data)
 
     items = AttributeFile({"item": ["2", "1", "0"], "kind": ["c", "b", "a"]}, key="item")
-    joined = rows | {"kind": np.where(own, own, kinds[rows["item"]])}
+    joined = rows | {"kind": np.where(own == "d", own, kinds[rows["item"]])}
     np.testing.assert_array_equal(scores(rows | {"kind": own}, items=items), scores(joined))
 
 
+def test_an_items_file_may_have_nested_fields_and_keys_that_come_late(tmp_path):
+    lines = [{"item": 4006381333931 + n, "box": {"width": n}} for n in range(1500)]
+    lines[-1]["kind"] = "rare"
+    (path := tmp_path / "items.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    trainer = Trainer({"kind": Feature()}, recommend=KEYS, items=AttributeFile(path, key="item"))
+    assert trainer._learner.attributes["items"].rows.column_names == ["item", "kind", "box.width"]
+    trainer.fit({"user": [1, 2], "item": [5006381333931.0] * 2})
+    assert trainer.recommend({"user": [3]}, 1)["item"].to_pylist() == [5006381333931]
+
+
 def own_towers():
-    recent, row = keras.Input((20, 8)), keras.Input((8,))
+    recent, row = keras.Input((20, 8), name="recent_items"), keras.Input((8,), name="item_row")
     user = keras.Model({"recent_items": recent}, keras.layers.GRU(8, go_backwards=True)(recent))
     return monolith.TwoTower(user, keras.Model({"item_row": row}, keras.layers.Dense(8)(row)))
 
@@ -214,6 +224,8 @@ def test_a_new_version_keeps_what_the_old_one_knew(job):
     trainer = Trainer(recommend=KEYS, warm_start="runs/shop", version=2)
     users = {"user": range(30)}
     assert trainer.recommend(users)["item"] == monolith.recommend("runs/shop", users)["item"]
+    with pytest.raises(InputError, match="their own future"):
+        trainer.fit(Data("views.csv", time="time"))
 
 
 def test_of_a_topic_only_examples_with_an_action_count(new_topic):
