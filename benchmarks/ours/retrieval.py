@@ -16,7 +16,7 @@ from monolith_features.stateful import layouts
 from monolith_ps.snapshot.reader import Snapshot
 from monolith_serving.replica.replica import Replica
 
-_DIM, _TOP, _REQUESTS = 64, 100, 50
+_DIM, _TOP, _QUERIES, _REQUESTS = 64, 100, 50, 500
 _USERS_TABLES = layouts.USERS.name, layouts.SEEN.name
 
 
@@ -46,7 +46,7 @@ def scan_rounds() -> Rounds:
     os.sched_setaffinity(0, [0])
     vectors = np.random.default_rng(0).standard_normal((1_000_000, _DIM), np.float32)
     while True:
-        times = [seconds_of(_exact, vectors, query) for query in vectors[:_REQUESTS]]
+        times = [seconds_of(_exact, vectors, query) for query in vectors[:_QUERIES]]
         yield {"median, ms": 1000 * np.median(times)}
 
 
@@ -70,7 +70,7 @@ def _sizes_and_recall(folder: str, random: np.random.Generator, count: int) -> d
     fixed, users = sizes[layouts.REPLAY.name], sum(sizes[name] for name in _USERS_TABLES)
     own = replica.tables.only(layouts.VECTORS_NAME)
     vectors = own.read(np.arange(count), [0, count]).reshape(count, _DIM)
-    queries = vectors[random.integers(count, size=(_REQUESTS, 2))].sum(axis=1)
+    queries = vectors[random.integers(count, size=(_QUERIES, 2))].sum(axis=1)
     found = zip(queries, replica.index.nearest(queries, _TOP)[0], strict=True)
     return {
         "share of the exact top 100": np.mean([np.isin(_exact(vectors, q), f) for q, f in found]),

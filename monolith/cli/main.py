@@ -164,7 +164,7 @@ def recommend(
     top: Annotated[int, typer.Option(metavar="K", help="How many items for each.")] = 10,
 ) -> None:
     """Prints the best items for each row's user, as CSV."""
-    from monolith.cli import printing
+    from monolith.cli.list_csv import print_lists
     from monolith_base.files import Location
     from monolith_ps.snapshot.reader import Snapshot
 
@@ -173,7 +173,7 @@ def recommend(
     from monolith.inference.prediction import Predictor
     from monolith.inference.recommendation import recommend_with
 
-    printing.show_lists(recommend_with(Predictor.load(snapshot), data, top))
+    print_lists(recommend_with(Predictor.load(snapshot), data, top))
 
 
 @app.command()

@@ -1,12 +1,9 @@
 """What the commands print."""
 
 import contextlib
-import csv
 import dataclasses
 import datetime
 import json
-import re
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -22,8 +19,6 @@ from monolith_ps.snapshot.position import FileGroup
 from monolith_ps.snapshot.reader import Snapshot
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from monolith.inference.evaluation import Evaluation
     from monolith.learner.profile import Profile
     from monolith.quality.metrics import Quality
@@ -34,8 +29,6 @@ if TYPE_CHECKING:
 console = Console(markup=False, highlight=False, emoji=False)
 
 _GAIN_BAR_WIDTH = 18
-# A spreadsheet would run these. Ids such as -a1 and @ann stay as they are.
-_FORMULA = re.compile(r"=|\+(?!\d+$)|[-@].*[^\w.-]", re.DOTALL)
 _BASELINES = {"popular": "most popular", "recent": "popular lately", "covisits": "co-visits"}
 
 
@@ -114,18 +107,6 @@ def show_backtest(result: "BacktestResult", as_json: bool) -> None:
         say(f"{task}, online: {_described(online) or 'no labels'}")
     _show_recall(result, f"online; frozen, the recall is {_figure(result.batch_recall_at_10)}")
     _show_warnings(result.warnings)
-
-
-def show_lists(tables: Iterable["pa.Table"]) -> None:
-    def as_text(value: Any) -> Any:
-        return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
-
-    out = csv.writer(sys.stdout, lineterminator="\n")
-    for number, table in enumerate(tables):
-        if not number:
-            out.writerow(map(as_text, table.column_names))
-        rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
-        out.writerows((as_text(u), rank, as_text(i), f"{score:.7g}") for u, rank, i, score in rows)
 
 
 def show_export(rows: int, path: str, as_json: bool) -> None:

@@ -100,7 +100,7 @@ class Learner:
         self.step = self._new_step(options)
         graph = self.tower.graph if self.tower else None
         self.scorer = Scorer(schema, self.store, graph, lambda: variables)
-        self.has_new_attributes = False  # That no snapshot has.
+        self._has_new_attributes = False  # They need a step, or no snapshot would take them.
         self._stepping = threading.Lock()
         self._evicting_by_time: list[str] = []
         self._remembers_until = 0  # The event time of any state that a warm start has brought.
@@ -177,12 +177,8 @@ class Learner:
         if is_empty or (state.skip and state.step < state.skip.until_step):
             self.jump_to(first)
             return None
-        until, self._remembers_until = self._remembers_until * bool(state.time_column), 0
-        if until and np.median(prepared.times) < until:
-            raise InputError(
-                "the warm start's histories and counts already hold later examples than these, "
-                "which would then see their own future. Give only newer data, or no warm_start.path"
-            )
+        self._require_newer_than_state(prepared.times)
+        self._has_new_attributes = False
         times, scans = self._advance_clock(prepared)
         state.step += prepared.steps
         state.examples += len(prepared.times)
@@ -207,9 +203,9 @@ class Learner:
 
     def take_in_attributes(self) -> bool:
         """Takes a step with no examples, if the attribute files still need one."""
-        if not (self.has_new_attributes or self.towers.is_announcing):
+        if not (self._has_new_attributes or self.towers.is_announcing):
             return False
-        self.has_new_attributes = False
+        self._has_new_attributes = False
         if self.towers.is_announcing:
             self.state.step += 1
             times = [self.state.clock.now] if self.state.time_column else []
@@ -253,7 +249,7 @@ class Learner:
         self.towers.restore(snapshot, list(named_tensors.of_tower(dense).values()))
         self.store.restore(snapshot, dense)
         parts = self._attribute_parts()
-        self.has_new_attributes = any(snapshot.read(name) != data for name, data in parts.items())
+        self._has_new_attributes = any(snapshot.read(name) != data for name, data in parts.items())
         self.state = snapshot.run_state()
 
     def warm_start(self, plan: WarmStartPlan) -> WarmStartResult:
@@ -277,6 +273,15 @@ class Learner:
             return StatefulStep(schema, self.store, step, self.towers.retrieval, self.recommender)
         assert step
         return step
+
+    def _require_newer_than_state(self, times: np.ndarray) -> None:
+        until = self._remembers_until if self.state.time_column else 0
+        if until and np.median(times) < until:
+            raise InputError(
+                "the warm start's histories and counts already hold later examples than these, "
+                "which would then see their own future. Give only newer data, or no warm_start.path"
+            )
+        self._remembers_until = 0
 
     def _attribute_parts(self) -> dict[str, bytes]:
         return {ATTRIBUTES[side]: table.encoded for side, table in self.attributes.items()}

@@ -132,8 +132,10 @@ class RetrievalTowers:
         def zeros(specs: list[tf.TensorSpec]) -> list[tf.Tensor]:
             return [tf.zeros([2, *spec.shape[1:]]) for spec in specs]
 
-        self._item_vectors(*zeros(_specs(self._items)), training=False)  # type: ignore[misc]
-        self._user_vectors(*zeros(_specs(self._users) + self._recent_specs), training=False)  # type: ignore[misc]
+        pooled, dense = zeros(_specs(self._items))
+        self._item_vectors(pooled, dense, training=False)
+        pooled, dense, recent, mask = zeros(_specs(self._users) + self._recent_specs)
+        self._user_vectors(pooled, dense, recent, mask, training=False)
 
 
 def _specs(pooling: Pooling) -> list[tf.TensorSpec]:

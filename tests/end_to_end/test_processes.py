@@ -45,6 +45,7 @@ def test_the_demo_shows_the_online_model_pull_away_and_a_new_item_climb():
     assert json.loads(answer)["predictions"][0] == pytest.approx(last["score"], abs=0.05)
     gains = [shard["online_auc"] - shard["batch_auc"] for shard in demo["shards"]]
     assert demo["simulated"]
+    assert "tent-8" in set(demo["lists"]["after"]) - set(demo["lists"]["before"])
     assert gains[0] == 0 < gains[3] < gains[-1]
     assert demo["online_auc"] > demo["batch_auc"] + 0.05
     assert [line for line in errors.splitlines() if "/s" not in line] == []

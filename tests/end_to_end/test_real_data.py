@@ -132,3 +132,21 @@ def test_a_regression_on_ratings_beats_their_mean(job, real_data, tmp_path):
     spread = pd.read_csv(real_data / "movietweetings.csv.gz")["rating"][-result["held_out"] :].std()
     print(result["tasks"], spread)
     assert result["tasks"]["rating"]["rmse"] < 0.88 * spread
+
+
+def test_the_next_item_of_a_shop_is_found_more_often_than_by_covisits(real_data, tmp_path):
+    """By the commands alone, so unlike in the benchmark the validation items are trained too."""
+    log = pd.read_csv(real_data / "amazon-beauty.csv.gz")
+    is_last = log.groupby("user").cumcount(ascending=False) == 0
+    log[~is_last].to_csv(earlier := tmp_path / "earlier.csv", index=False)
+    output_of("train", EXAMPLES / "amazon.yaml", "--data", earlier, "--out", tmp_path / "run")
+    result = monolith.evaluate(tmp_path / "run", log[is_last])
+    print(f"{result.recall_at_10:.4f}", result.baselines)
+    assert result.recall_at_10 > max(0.09, 1.05 * result.baselines["covisits"].recall_at_10)
+
+
+def test_three_lines_beat_every_baseline_in_a_replay(real_data):
+    trainer = monolith.Trainer(recommend=monolith.Recommend("userId", "movieId"))
+    data = monolith.Data(real_data / "movielens-small/ratings.csv", time="timestamp")
+    result = monolith.backtest(trainer, data)
+    assert result.recall_at_10 > max(each.recall_at_10 for each in result.baselines.values())

@@ -185,12 +185,13 @@ def test_a_new_item_comes_with_the_next_sync_and_an_expired_one_never(tmp_path):
         after(range(1000, 1040), ["fresh"] * 40, 0)
         assert "fresh" in items_in(client.recommend({"user": "nobody"}))
         assert client.similar("fresh")
-        for days in (9, 18, 27, 28):
+        for days in (9, 18, 27, 36, 45, 54):
             after(range(200), [f"late-{n % 5}" for n in range(200)], days)
         for user in (*range(300, 320), "nobody"):
             assert sorted(items_in(client.recommend({"user": user}, 999))) == [
                 f"late-{n}" for n in range(5)
             ]
+        assert len(follower.replica.index) == 5
         with pytest.raises(RankerError, match="expired"):
             client.similar("fresh")
 

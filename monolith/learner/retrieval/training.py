@@ -26,7 +26,7 @@ from monolith_serving.retrieval.covisits import add_pairs
 from monolith_serving.retrieval.events import Events
 from monolith_serving.retrieval.histories import Recent, extend_histories
 from monolith_serving.retrieval.index import ItemIndex
-from monolith_serving.retrieval.items import count_events
+from monolith_serving.retrieval.items import are_live, count_events
 from monolith_serving.retrieval.recommender import Recommender, Score
 from monolith_serving.retrieval.retriever import Retriever
 
@@ -40,6 +40,7 @@ class Lesson:
     users: tuple[Lookup, np.ndarray]
     items: tuple[Lookup, np.ndarray]
     item_ids: np.ndarray
+    are_live: np.ndarray  # Histories also have items that have expired, which get no vector.
     contest: Contest
     trial: Trial
     writes: Writes  # The items' vectors are zeros until `learn`.
@@ -112,9 +113,11 @@ class RetrievalTraining:
             self._options.exclude_seen,
             others=np.concatenate([events.items, refreshed]),
         )
-        writes |= self._vectors.write(item_ids, np.zeros(len(item_ids), self._vectors.dtype))
+        live = are_live(state.read(layouts.ITEMS, item_ids)) | np.isin(item_ids, events.items)
+        writes |= self._vectors.write(item_ids[live], np.zeros(live.sum(), self._vectors.dtype))
         for_users = self._users.prepare(np.concatenate([done.users, users]))
-        return Lesson(for_users, self._items.prepare(item_ids), item_ids, contest, trial, writes)
+        for_items = self._items.prepare(item_ids)
+        return Lesson(for_users, for_items, item_ids, live, contest, trial, writes)
 
     def learn(self, lesson: Lesson, rows: np.ndarray) -> tuple[np.ndarray, list[Any], Writes]:
         """The gradients of those rows and of the weights, and the items' vectors."""
@@ -123,8 +126,9 @@ class RetrievalTraining:
         *row_gradients, gradients, vectors = self.towers.gradients(
             *tf.nest.map_structure(lambda v: v if tf.is_tensor(v) else as_tensor(v), given)
         )
-        self.index.put(lesson.item_ids, view(vectors))
-        written = self._vectors.write(lesson.item_ids, view(vectors))
+        live = lesson.item_ids[lesson.are_live], view(vectors)[lesson.are_live]
+        self.index.put(*live)
+        written = self._vectors.write(*live)
         return np.concatenate(row_gradients), [*lesson.trial.gradients, *gradients], written
 
     def _with_announced(self, events: Events, now: float) -> tuple[np.ndarray, Events]:
