@@ -169,6 +169,18 @@ def batching() -> None:
     show("Requests of 20 candidates over gRPC", hold(contenders, rounds=5))
 
 
+def live() -> None:
+    rates = {"While events arrive": 20_000, "Idle": 0}
+    contenders = {k: Contender("ours.live:ranking_rounds", {"rate": n}) for k, n in rates.items()}
+    show("`monolith live`, ranking 100 candidates", hold(contenders, rounds=5))
+
+
+def live_freshness() -> None:
+    jobs = {"A score": "label", "A list": "recommend"}
+    contenders = {k: Contender("ours.live:freshness_rounds", {"job": j}) for k, j in jobs.items()}
+    show("`monolith live`, from posting a row to serving it", hold(contenders, rounds=3))
+
+
 def overload() -> None:
     ways = {"REST": "rest", "gRPC": "grpc"}
     for name, way in ways.items():
@@ -241,6 +253,7 @@ WORKLOADS = {
         *(shards, hosts, saving),
         *(workers, spooling, partitions, spread, pages, small_files),
         *(freshness, ingest, delta, ranking, batching, overload),
+        *(live, live_freshness),
         *(join, waiting, online),
     )
 }

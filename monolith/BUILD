@@ -4,7 +4,7 @@ python_package(
     name = "monolith",
     layers = [
         ["cli"],
-        ["cluster"],
+        ["cluster", "online", "operations"],
         ["job"],
         ["training"],
         ["report"],

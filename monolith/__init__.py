@@ -22,6 +22,11 @@ if TYPE_CHECKING:
     from monolith.inference.recommendation import recommend
     from monolith.job.loading import load_job, load_run
     from monolith.models.two_tower import TwoTower
+    from monolith.online.live_role import live
+    from monolith.operations.event_dump import dump_events
+    from monolith.operations.forgetting import forget
+    from monolith.operations.id_lookup import inspect_id
+    from monolith.operations.promotion import promote
     from monolith.training.backtest import backtest
     from monolith.training.trainer import Trainer
     from monolith.warm_start.ids import ids_of
@@ -55,15 +60,20 @@ __all__ = [
     "TwoTower",
     "WarmStart",
     "backtest",
+    "dump_events",
     "evaluate",
     "export_table",
+    "forget",
     "ids_of",
     "initializers",
+    "inspect_id",
+    "live",
     "load_job",
     "load_run",
     "models",
     "optimizers",
     "predict",
+    "promote",
     "recommend",
 ]
 
@@ -81,9 +91,11 @@ _LIGHT = {
     "Stream": "monolith.data.stream:Stream",
     "Table": "monolith_ops.table_spec:Table",
     "WarmStart": "monolith.warm_start.options:WarmStart",
+    "dump_events": "monolith.operations.event_dump:dump_events",
     "export_table": "monolith.warm_start.table_files:export_table",
     "initializers": "monolith_ops.initializers",
     "optimizers": "monolith_ops.optimizers",
+    "promote": "monolith.operations.promotion:promote",
 }
 _NEED_TENSORFLOW = {
     "Embeddings": "monolith.embeddings:Embeddings",
@@ -92,7 +104,10 @@ _NEED_TENSORFLOW = {
     "TwoTower": "monolith.models.two_tower:TwoTower",
     "backtest": "monolith.training.backtest:backtest",
     "evaluate": "monolith.inference.evaluation:evaluate",
+    "forget": "monolith.operations.forgetting:forget",
     "ids_of": "monolith.warm_start.ids:ids_of",
+    "inspect_id": "monolith.operations.id_lookup:inspect_id",
+    "live": "monolith.online.live_role:live",
     "load_job": "monolith.job.loading:load_job",
     "load_run": "monolith.job.loading:load_run",
     "models": "monolith.models",

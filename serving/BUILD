@@ -6,7 +6,7 @@ python_package(
         ["roles"],
         ["api"],
         ["ranker"],
-        ["replica"],
+        ["quality", "replica"],
         ["retrieval"],
         ["scoring"],
     ],

@@ -111,7 +111,7 @@ class Location:
             self._ask(self._system.rmdir if self.is_folder() else self._system.rm_file)
 
     @contextlib.contextmanager
-    def exclusive(self) -> Iterator[None]:
+    def exclusive(self, wait: bool = False) -> Iterator[None]:
         """Keeps a second writer out of a local folder. The lock ends with the process."""
         if not self.is_local:
             yield
@@ -121,7 +121,7 @@ class Location:
         self._ask(self._system.makedirs, exist_ok=True)
         with _descriptor(self._path) as descriptor:
             try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
             except BlockingIOError:
                 raise InputError(f"{self}: another run is training into this folder") from None
             yield

@@ -30,7 +30,16 @@ def _to_seconds(value: Any) -> Any:
     raise ValueError("a duration is whole seconds: a number, or a number with s, m, h, d or w")
 
 
+def _to_fine_seconds(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?(ms|[smhdw]?)", value)):
+        raise ValueError("a duration is seconds, or a number with ms, s, m, h, d or w")
+    return float(match[1]) * ({"ms": 0.001, "": 1} | _UNIT_SECONDS)[match[2]]
+
+
 Duration = Annotated[Count, BeforeValidator(_to_seconds)]
+FineDuration = Annotated[float, Field(ge=0.05, lt=2**40), BeforeValidator(_to_fine_seconds)]
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))

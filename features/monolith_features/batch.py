@@ -77,6 +77,19 @@ class Batch:
         lengths = np.ascontiguousarray(lengths.T, np.int32)
         return dataclasses.replace(self, ids=ids, id_weights=weights, lengths=lengths, dense=dense)
 
+    def id_owners(self) -> tuple[np.ndarray, np.ndarray]:
+        """The example and the sparse feature of each id."""
+        cells = np.repeat(np.arange(self.lengths.size), self.lengths.ravel())
+        return np.divmod(cells, self.lengths.shape[1])
+
+    def without_ids(self, places: np.ndarray) -> "Batch":
+        """The same examples, less the ids at those places."""
+        lengths, weights = self.lengths.copy(), self.id_weights
+        np.subtract.at(lengths, tuple(owners[places] for owners in self.id_owners()), 1)
+        ids = np.delete(self.ids, places)
+        weights = np.delete(weights, places) if len(weights) else weights
+        return dataclasses.replace(self, ids=ids, id_weights=weights, lengths=lengths)
+
     def first_ids(self, feature: int) -> tuple[np.ndarray, np.ndarray]:
         """Each example's first id of a sparse feature, and whether it has one."""
         has_one = self.lengths[:, feature] > 0

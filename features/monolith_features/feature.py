@@ -93,6 +93,12 @@ class Feature:
         return self.dense or self.buckets is not None
 
     @property
+    def keeps_ids(self) -> bool:
+        """Whether each value of its column has a row of its own, under that value's id."""
+        changes_them = self.cross or self.hash or self.modulo or self.quotient_remainder
+        return not (changes_them or self.reads_numbers or self.has_memory)
+
+    @property
     def has_memory(self) -> bool:
         return bool(self.history or self.count)
 

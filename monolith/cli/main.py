@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from monolith.cli import lifetime, logs, roles, serving, sync_control
+from monolith.cli import lifetime, logs, operations, roles, serving, sync_control
 from monolith.cli.flags import (
     AsJson,
     Assignments,
@@ -199,13 +199,25 @@ def inspect(
     directory: RunFolder,
     verify: Annotated[bool, typer.Option(help="Reads every part, to check it.")] = True,
     as_json: AsJson = False,
+    table: Annotated[str | None, typer.Option(metavar="NAME", help="That has the --id.")] = None,
+    id_: Annotated[
+        str | None, typer.Option("--id", metavar="ID", help="Shows what is known of this one.")
+    ] = None,
 ) -> None:
-    """Shows the latest snapshot: tables, rows, memory, step and position."""
+    """Shows the latest snapshot: tables, rows, memory, step and position. Or one id."""
     from monolith.cli import printing
     from monolith_base.files import Location
     from monolith_ps.snapshot.reader import Snapshot
 
     snapshot = Snapshot.require(Location(directory))
+    if (table is None) != (id_ is None):
+        raise InputError("--table and --id go together")
+    if table is not None:
+        load_tensorflow()  # The id mapping is an op.
+        from monolith.operations.id_lookup import inspect_id
+
+        printing.show_id(inspect_id(directory, table, id_), as_json)
+        return
     if verify:
         snapshot.verify()
     printing.show_snapshot(snapshot, as_json)
@@ -226,7 +238,11 @@ def export(
 
 
 for command in (
+    serving.live,
     serving.serve,
+    operations.promote,
+    operations.forget,
+    operations.dump,
     sync_control.rollback,
     roles.ps,
     roles.worker,

@@ -21,6 +21,7 @@ from monolith_ps.snapshot.reader import Snapshot
 if TYPE_CHECKING:
     from monolith.inference.evaluation import Evaluation
     from monolith.learner.profile import Profile
+    from monolith.operations.id_lookup import KnownOfId
     from monolith.quality.metrics import Quality
     from monolith.training.backtest import BacktestResult
     from monolith.training.result import FitResult
@@ -137,6 +138,19 @@ def show_snapshot(snapshot: Snapshot, as_json: bool) -> None:
     for name, topic in state.position.topics.items():
         offsets = ", ".join(f"{offset:,}" for _, offset in sorted(topic.offsets.items()))
         say(f"Topic {name}: trained up to these offsets, by partition: {offsets}")
+
+
+def show_id(known: "KnownOfId", as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(dataclasses.asdict(known)))
+        return
+    say(f"The id is {known.id}. {known.snapshot} has{':' if known.tables else ' nothing of it.'}")
+    for table, fields in known.tables.items():
+        for name, value in fields.items():
+            shown = f"{_moment(value)} UTC" if name in ("time", "first", "last") else value
+            say(f"  {table}, {name.replace('_', ' ')}: {shown}")
+    if known.logged_events is not None:
+        say(f"The event log has {known.logged_events:,} events with it.")
 
 
 def _snapshot_summary(snapshot: Snapshot) -> dict[str, Any]:

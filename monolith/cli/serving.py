@@ -2,18 +2,21 @@
 
 import json
 import os
+import signal
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monolith.cli import flags, lifetime, logs
+from monolith.cli import flags, lifetime, logs, roles
 from monolith_base.errors import InputError
-from monolith_ops.startup import load_tensorflow
+from monolith_ops.startup import load_tensorflow, reserve_threads
 from monolith_streaming import Kafka
 from monolith_streaming.cli import Brokers
 
 if TYPE_CHECKING:
+    from monolith.training.result import FitResult
     from monolith_serving.roles.rankers import LocalRanker, RankerSettings, RemoteRanker
 
 _FOLDERS = "A run's folder, one snapshot's, or a folder of runs, which is watched for new versions."
@@ -39,6 +42,61 @@ LogFeatures = Annotated[
 ItemInput = Annotated[
     str, typer.Option(metavar="NAME", help="The input that has the item id to log them under.")
 ]
+ActionsTopic = Annotated[
+    str, typer.Option(metavar="TOPIC", help="With --log-features: where actions go, and are read.")
+]
+ExamplesTopic = Annotated[str, typer.Option(metavar="TOPIC", help="Likewise, for posted rows.")]
+Impression = Annotated[
+    str | None, typer.Option(metavar="KIND", help="The joiner's, for the served figures.")
+]
+# How long a ranking may wait for Python while training or an event has it. By default, 5 ms.
+_SWITCH_SECONDS = 0.0002
+
+
+def live(
+    context: typer.Context,
+    job_file: flags.JobFile,
+    data: flags.DataPath = None,
+    out: flags.Out = None,
+    assignments: flags.Assignments = None,
+    port: Port = 8500,
+    http_port: HttpPort = 8501,
+    also: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DIR", help="Another run to serve, such as the version before."),
+    ] = None,
+    labels: Labels = None,
+    token_file: TokenFile = None,
+    max_requests: MaxRequests = 32,
+    bind: flags.Bind = "127.0.0.1",
+    tls_cert: flags.TlsCert = None,
+    tls_key: flags.TlsKey = None,
+    tls_ca: flags.TlsCa = None,
+    insecure: flags.Insecure = False,
+    metrics_port: flags.MetricsPort = None,
+    log_format: flags.LogFormat = "text",
+    as_json: flags.AsJson = False,
+) -> None:
+    """Trains on the job's files if it has any, then serves, and learns from events."""
+    from monolith.cli import printing
+    from monolith.job.spec import load_job
+
+    job = load_job(job_file, data, assignments or (), is_live=True)
+    if data:
+        job.data.files(may_be_none=True)  # A wrong path need not wait for TensorFlow.
+    reserve_threads(4)  # A step must not hold up a ranking.
+    settings = _ranker_settings("live", context.params)
+    from monolith.online.live_role import LiveRole
+
+    def show(result: "FitResult") -> None:
+        if not as_json:
+            printing.show_fit(result, with_profile=False, as_json=False)
+
+    role = LiveRole(job, job_file, roles.run_folder(job, out), settings, also or (), show)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with printing.telling_of_a_stop(), role:
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        _announce_and_wait(role.ranker, as_json, takes_events=True)
 
 
 def serve(
@@ -52,6 +110,9 @@ def serve(
     max_requests: MaxRequests = 32,
     log_features: LogFeatures = None,
     item_input: ItemInput = "item",
+    actions_topic: ActionsTopic = "actions",
+    examples_topic: ExamplesTopic = "examples",
+    impression: Impression = None,
     brokers: Brokers = None,
     bind: flags.Bind = "127.0.0.1",
     tls_cert: flags.TlsCert = None,
@@ -75,7 +136,8 @@ def serve(
     settings = _ranker_settings("serve", context.params)
     from monolith_serving.roles.rankers import LocalRanker
 
-    _run_ranker(LocalRanker(list(map(Location, folders)), settings, encoding), as_json)
+    with LocalRanker(list(map(Location, folders)), settings, encoding) as role:
+        _announce_and_wait(role, as_json)
 
 
 def ranker(
@@ -91,6 +153,9 @@ def ranker(
     max_requests: MaxRequests = 32,
     log_features: LogFeatures = None,
     item_input: ItemInput = "item",
+    actions_topic: ActionsTopic = "actions",
+    examples_topic: ExamplesTopic = "examples",
+    impression: Impression = None,
     brokers: Brokers = None,
     bind: flags.Bind = "127.0.0.1",
     tls_cert: flags.TlsCert = None,
@@ -106,8 +171,8 @@ def ranker(
     from monolith_base.files import Location
     from monolith_serving.roles.rankers import RemoteRanker
 
-    role = RemoteRanker(list(map(Location, folders)), settings, serving_ps.split(","))
-    _run_ranker(role, as_json)
+    with RemoteRanker(list(map(Location, folders)), settings, serving_ps.split(",")) as role:
+        _announce_and_wait(role, as_json)
 
 
 def serving_ps(
@@ -159,11 +224,16 @@ def _ranker_settings(role: str, given: dict) -> "RankerSettings":
     labels = _parse_labels(given["labels"])
     lifetime.begin_role(role, 0, network, given)
     load_tensorflow()
-    from monolith_serving.ranker.feature_log import LogSettings
+    from monolith.online.kafka_intake import KafkaIntake
+    from monolith_serving.ranker.kafka_log import LogSettings
     from monolith_serving.roles.rankers import RankerSettings
 
-    topic = given["log_features"]
-    log = LogSettings(Kafka(given["brokers"]), topic, given["item_input"]) if topic else None
+    log = None
+    if topic := given.get("log_features"):
+        others = (
+            given[key] for key in ("item_input", "actions_topic", "examples_topic", "impression")
+        )
+        log = LogSettings(Kafka(given["brokers"]), topic, *others)
     return RankerSettings(
         port=given["port"],
         http_port=given["http_port"],
@@ -172,23 +242,28 @@ def _ranker_settings(role: str, given: dict) -> "RankerSettings":
         labels=labels,
         network=network,
         log=log,
+        intake=KafkaIntake(log) if log else None,
     )
 
 
-def _run_ranker(role: "LocalRanker | RemoteRanker", as_json: bool) -> None:
-    with role:
-        stop, url = lifetime.StopSignal(), role.rest.url
-        models = [entry.model for entry in role.catalog.entries]
-        if as_json:
-            listed = [{"name": model.name, "version": model.version} for model in models]
-            lines = [json.dumps({"grpc": role.server.address, "http": url, "models": listed})]
-        else:
-            lines = [f"Serving {', '.join(map(str, models)) or 'no model yet'}."]
-            lines.append(f"gRPC: {role.server.address}")
-            names = sorted({model.name for model in models}) or ["NAME"]
-            lines += [f"REST: {url}/v1/models/{name}:predict" for name in names]
-        print(*lines, sep="\n", flush=True)
-        stop.wait()
+def _announce_and_wait(
+    role: "LocalRanker | RemoteRanker", as_json: bool, takes_events: bool = False
+) -> None:
+    stop, url, entries = lifetime.StopSignal(), role.rest.url, role.catalog.entries
+    if as_json:
+        listed = [{"name": entry.model.name, "version": entry.model.version} for entry in entries]
+        lines = [json.dumps({"grpc": role.server.address, "http": url, "models": listed})]
+    else:
+        lines = [f"Serving {', '.join(str(entry.model) for entry in entries) or 'no model yet'}."]
+        lines.append(f"gRPC: {role.server.address}")
+        verbs = {e.model.name: "recommend" if e.loaded.lists else "predict" for e in entries}
+        for name, verb in sorted(verbs.items()) or [("NAME", "predict")]:
+            lines.append(f"REST: {url}/v1/models/{name}:{verb}")
+        if takes_events:
+            lines += [f"Events: {url}/v1/models/{name}:events" for name in sorted(verbs)]
+        lines.append(f"Status: {url}/")
+    print(*lines, sep="\n", flush=True)
+    stop.wait()
 
 
 def _parse_labels(labels: list[str] | None) -> dict[str, int]:

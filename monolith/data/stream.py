@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from monolith_base.settings import Duration, Name, settings
+from monolith_base.settings import FineDuration, Name, settings
 
 HOLDOUT_AND_STREAM = "train.holdout would leave a gap before the stream; set it to 0"
 
@@ -49,7 +49,7 @@ class Stream:
     _: KW_ONLY
     brokers: Name | None = None
     start: Annotated[Start, BeforeValidator(_to_start)] = "earliest"
-    max_wait: Duration = 1
+    max_wait: FineDuration = 1
     follow: bool = True
     skip_lost: bool = False
     topic_id: Name | None = None

@@ -8,7 +8,7 @@ import itertools
 import logging
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from confluent_kafka import Message
@@ -20,7 +20,7 @@ from monolith_streaming.errors import AgedOut, StreamError, Unreachable
 from monolith_streaming.topic import TIMEOUT_SECONDS, Offsets, Topic
 
 # Large enough to spread the cost of Python over many records.
-_RANGE_RECORDS = 8192
+RANGE_RECORDS = 8192
 _RANGE_BYTES = 8 << 20
 POLL_SECONDS = 0.1
 _ENDS_SECONDS = 2
@@ -50,9 +50,26 @@ _NO_RECORDS = Records(np.empty(0, object), np.empty(0, int), np.empty(0, int))
 AssignOffsets = Callable[[int, OffsetRange | None], OffsetRange | None]
 
 
-class TopicReader:
-    """`ends` are the partitions' latest known, for the lag."""
+class RecordReader(Protocol):
+    """A `TopicReader` or a `LogReader`."""
 
+    topic_id: str | None
+    start: Offsets
+    ends: Offsets  # The partitions' latest known, for the lag.
+
+    @property
+    def is_drained(self) -> bool: ...
+
+    def ranges(
+        self, step: int, assign: AssignOffsets
+    ) -> Iterator[tuple[OffsetRange, Records] | None]:
+        """From the one that has `step` on. It gives None now and then while it waits."""
+
+    def steps_of(self, chosen: OffsetRange, records: Records) -> Iterator[tuple[int, Offsets]]:
+        """For each step of a range, how many of its records are then trained, and the offsets."""
+
+
+class TopicReader:
     def __init__(self, topic: Topic, stream: Stream, trained: TopicPosition | None, step_size: int):
         self._topic, self._stream, self._step_size = topic, stream, step_size
         self.topic_id = topic.topic_id()
@@ -60,7 +77,7 @@ class TopicReader:
             if stream.topic_id != self.topic_id:
                 raise self._made_anew(trained.topic_id, self.topic_id)
             trained = None
-        self._wanted = max(1, _RANGE_RECORDS // step_size) * step_size
+        self._wanted = max(1, RANGE_RECORDS // step_size) * step_size
         self.ends = self._last_ends = topic.ends()
         self._looked, self._is_away = time.monotonic(), False
         self._seek(self._usable(trained.offsets if trained else self._first_offsets()))
@@ -73,7 +90,6 @@ class TopicReader:
     def ranges(
         self, step: int, assign: AssignOffsets
     ) -> Iterator[tuple[OffsetRange, Records] | None]:
-        """From the one that has `step` on. It gives None now and then while it waits."""
         while True:
             if not (chosen := self._next_range(step, assign)):
                 yield None
@@ -91,7 +107,6 @@ class TopicReader:
             step = chosen.first_step + chosen.steps
 
     def steps_of(self, chosen: OffsetRange, records: Records) -> Iterator[tuple[int, Offsets]]:
-        """For each step of a range, how many of its records are then trained, and the offsets."""
         offsets, count = chosen.start, len(records.values)
         for begin, end in itertools.pairwise([*range(0, count, self._step_size), count]):
             step = Records._make(column[begin:end] for column in records)

@@ -14,6 +14,7 @@ from monolith.data.source import Data
 from monolith.data.stream import HOLDOUT_AND_STREAM, Stream
 from monolith.job.cluster_options import ClusterOptions
 from monolith.job.document import Document, typed
+from monolith.job.live_options import LiveOptions
 from monolith.learner.options import TrainOptions
 from monolith.warm_start.options import WarmStart
 from monolith_base.errors import InputError, suggestion
@@ -103,6 +104,7 @@ class Job:
     recommend: RecommendKeys | None = None
     items: AttributeFile | None = None
     users: AttributeFile | None = None
+    live: Annotated[LiveOptions, _MAY_BE_EMPTY] = Field(default_factory=LiveOptions)
 
     @property
     def tasks(self) -> dict[str, Label]:
@@ -133,7 +135,9 @@ class Job:
                 )
 
 
-def load_job(path: str, data: str | None = None, assignments: Sequence[str] = ()) -> Job:
+def load_job(
+    path: str, data: str | None = None, assignments: Sequence[str] = (), is_live: bool = False
+) -> Job:
     """A relative path starts at the job file; `data` and `assignments` come from the shell."""
     document = Document(path)
     content = document.content
@@ -144,6 +148,8 @@ def load_job(path: str, data: str | None = None, assignments: Sequence[str] = ()
         content["data"] = (content.get("data") or {}) | {"path": data}
     content.setdefault("name", re.sub(r"[^\w.-]|^\W", "_", Path(path).stem))
     _fill_in_tables(content)
+    if is_live:
+        _fit_to_live(content)
     try:
         return pydantic.TypeAdapter(Job).validate_python(content)
     except pydantic.ValidationError as error:
@@ -184,6 +190,15 @@ def _anchor_paths(content: dict[str, Any], folder: Path) -> None:
             if isinstance(tables := section.get("tables"), dict):
                 for table in tables:
                     anchor(tables, table)
+
+
+def _fit_to_live(content: dict[str, Any]) -> None:
+    """Its stream is the local log, it syncs often, and it trains all of its files."""
+    content["stream"] = {}
+    if isinstance(sync := content.get("sync") or {}, dict):
+        content["sync"] = {"every": "200ms"} | sync
+    if isinstance(train := content.get("train"), dict):
+        train.pop("holdout", None)
 
 
 def _fill_in_tables(content: dict[str, Any]) -> None:
@@ -259,6 +274,7 @@ def _keys_beside(location: tuple) -> list[str]:
         "recommend": RecommendKeys,
         "items": AttributeFile,
         "users": AttributeFile,
+        "live": LiveOptions,
     }
     owner: Any = sections[parents[0]] if parents else Job
     if parents[2:3] == ["segments"]:

@@ -4,14 +4,16 @@ import dataclasses
 import itertools
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import keras
 import numpy as np
+import pyarrow as pa
 
 from monolith.data.source import Data
 from monolith.inference.prediction import Predictor
 from monolith.learner.compatibility import require_same_model
+from monolith.learner.forgotten_ids import ForgottenIds
 from monolith.learner.options import TrainOptions
 from monolith.learner.outliers import find_outliers
 from monolith.learner.setup import describe_setup
@@ -34,6 +36,7 @@ from monolith_features.stateful.layouts import VECTORS_NAME
 from monolith_features.stateful.plan import plan_for
 from monolith_features.stateful.schema import StatefulSchema, with_state
 from monolith_ps.client.store import Store
+from monolith_ps.control.records import Forgetting
 from monolith_ps.shard.dense import DenseVariables
 from monolith_ps.snapshot import named_tensors
 from monolith_ps.snapshot.description import (
@@ -43,6 +46,7 @@ from monolith_ps.snapshot.description import (
 from monolith_ps.snapshot.identity import ModelIdentity
 from monolith_ps.snapshot.manifest import write_parts
 from monolith_ps.snapshot.reader import ATTRIBUTES, DENSE, Snapshot
+from monolith_ps.snapshot.removals import removal_chunk
 from monolith_ps.snapshot.state import RunState, SavedState
 from monolith_ps.snapshot.writer import commit, new_snapshot
 from monolith_serving.retrieval.recommender import Recommender
@@ -89,6 +93,7 @@ class Learner:
         self.plan = plan_for(schema, attributes)
         inputs = schema.inputs if isinstance(schema, StatefulSchema) else schema
         self.empty_batch = Batch.empty(len(inputs.sparse), sum(inputs.dense_dims), len(tasks))
+        self._inputs, self._forgotten = inputs, ForgottenIds(inputs)
         self.towers = Towers(schema, attributes, model, two_towers, tasks, losses, options)
         self.tower, retrieval = self.towers.ranking, self.towers.retrieval
         warn_of_unused_optimizer_settings(optimizer)
@@ -179,6 +184,9 @@ class Learner:
             return None
         self._require_newer_than_state(prepared.times)
         self._has_new_attributes = False
+        if len(places := self._forgotten.places_in(prepared.batch)):
+            rest = prepared.batch.without_ids(places)
+            prepared = self.step.prepare(rest)._replace(times=prepared.times)
         times, scans = self._advance_clock(prepared)
         state.step += prepared.steps
         state.examples += len(prepared.times)
@@ -208,11 +216,31 @@ class Learner:
         self._has_new_attributes = False
         if self.towers.is_announcing:
             self.state.step += 1
-            times = [self.state.clock.now] if self.state.time_column else []
-            with self._stepping:
-                self.step.run(self.step.prepare(self.empty_batch), times, self.state.step)
+            self._run_empty_step()
         else:
             self.jump_to(self.state.step + 1)
+        return True
+
+    def compile(self) -> None:
+        """Now, so that the first examples need not wait for it. It leaves the model as it was."""
+        self.plan.batch_of(dict.fromkeys(self.plan.required, pa.nulls(0)))
+        if not self.towers.is_announcing:
+            before = self.dense.state()
+            self._run_empty_step()
+            self.dense.load_state(before)
+
+    def forget(self, records: Sequence[Forgetting]) -> bool:
+        """Takes all of the run's, and returns whether any is new. Shards remove their own rows."""
+        if len(records) != self._forgotten.records:
+            self._forgotten = ForgottenIds(self._inputs, records)
+        if not (new := records[self.state.forgotten :]):
+            return False
+        if self.store.tables:
+            self.store.tables.remove(removal_chunk(new, self.identity.dims))
+        if self.towers.retrieval:
+            items = [id_ for record in new for id_ in record.rows.get(VECTORS_NAME, ())]
+            self.towers.retrieval.index.remove(np.array(items, np.int64))
+        self.state.forgotten = len(records)
         return True
 
     def without_outliers(self, prepared: PreparedBatch) -> tuple[PreparedBatch, np.ndarray]:
@@ -273,6 +301,11 @@ class Learner:
             return StatefulStep(schema, self.store, step, self.towers.retrieval, self.recommender)
         assert step
         return step
+
+    def _run_empty_step(self) -> None:
+        times = [self.state.clock.now] if self.state.time_column else []
+        with self._stepping:
+            self.step.run(self.step.prepare(self.empty_batch), times, self.state.step)
 
     def _require_newer_than_state(self, times: np.ndarray) -> None:
         until = self._remembers_until if self.state.time_column else 0

@@ -15,6 +15,7 @@ import tensorflow as tf
 from monolith.learner.retrieval.training import Lesson, RetrievalTraining
 from monolith.learner.step import PreparedBatch, StepResult, TrainingStep
 from monolith_features.batch import Batch
+from monolith_features.id_mapper import NO_ID
 from monolith_features.stateful.layouts import TOWER_ROWS
 from monolith_features.stateful.memory import Memory
 from monolith_features.stateful.records import State, Writes
@@ -77,6 +78,9 @@ class StatefulStep:
             ranked = self._ranking.prepare(examples)
         if self._retrieval:
             events = Events.of(self._schema, inputs)
+            events = events.only(events.items != NO_ID)  # A forgotten item's.
+            if not times:  # A topic's examples have times, even for a model that has none.
+                events = events._replace(times=np.zeros_like(events.times))
             lesson = self._retrieval.prepare(self._state, self._recommender, events, first_step)
             writes |= lesson.writes | {TOWER_ROWS: (lesson.ids, _NO_WRITE[1])}
         ids = self._ids_of(ranked, writes)

@@ -1,12 +1,17 @@
 """The stages of one call of `fit`: the files that are left, their holdout, and then the topic."""
 
+import contextlib
 import logging
 import time
+from collections.abc import Iterator
 
 from monolith.data import dumps
+from monolith.data.log_reader import LogReader, LogStream
 from monolith.data.remaining_files import Reading, Remaining, remaining_files
+from monolith.data.shared_topic import SharedTopicReader
 from monolith.data.source import Data
 from monolith.data.stream import Stream
+from monolith.data.topic_reader import RecordReader, TopicReader
 from monolith.inference.evaluation import add_to, asking
 from monolith.quality.lists import ListMetrics
 from monolith.quality.metrics import Metrics, Quality
@@ -30,7 +35,11 @@ _log = logging.getLogger("monolith")
 
 class Fitting:
     def __init__(
-        self, loop: TrainingLoop, data: Data, stream: Stream | None, directory: Location | None
+        self,
+        loop: TrainingLoop,
+        data: Data,
+        stream: Stream | LogStream | None,
+        directory: Location | None,
     ):
         self._loop, self._learner = loop, loop.learner
         self._data, self._stream, self._directory = data, stream, directory
@@ -39,6 +48,7 @@ class Fitting:
         self._started, self._seconds = time.monotonic(), 0.0
 
     def run(self, files: list[Location]) -> None:
+        self._loop.forget()
         remaining = self._remaining(files)
         self._require_no_gaps([file for group in remaining for file in group.files])
         for number, (group, group_files) in enumerate(remaining, start=1):
@@ -127,13 +137,13 @@ class Fitting:
                 add_to([self._metrics], learner.scorer.scored(asking(*given, [self._lists])))
                 loop.reporter.summarize("holdout", self._metrics)
 
-    def _train_topic(self, stream: Stream) -> None:
+    def _train_topic(self, stream: Stream | LogStream) -> None:
         loop = self._loop
         loop.freeze()
         bad_records = BadRecords(self._directory, stream.topic)
         # The pipeline's threads stop before the consumer closes.
-        with Topic(Kafka(stream.brokers), stream.topic) as topic, loop.pipeline:
-            source = TopicSource(loop, topic, self._data, stream, bad_records)
+        with self._open(stream) as reader, loop.pipeline:
+            source = TopicSource(loop, reader, stream.topic, self._data, bad_records)
             loop.reporter.begin("online")
             loop.run(source, loop.first_epoch)
         loop.bad_rows += source.count.bad
@@ -141,6 +151,24 @@ class Fitting:
         self._end_stage()
         source.finish()
         loop.saver.save()
+
+    @contextlib.contextmanager
+    def _open(self, stream: Stream | LogStream) -> Iterator[RecordReader]:
+        """Of several workers each reads its own partitions."""
+        learner, store = self._learner, self._learner.store
+        trained = learner.state.position.topics.get(stream.topic)
+        if isinstance(stream, LogStream):
+            learner.compile()
+            yield LogReader(stream, trained, learner.batch_size, lambda: learner.state.step)
+            return
+        with Topic(Kafka(stream.brokers), stream.topic) as topic:
+            given = topic, stream, trained, learner.batch_size
+            is_shared = store.workers > 1
+            yield (
+                SharedTopicReader(*given, store.worker, store.workers)
+                if is_shared
+                else TopicReader(*given)
+            )
 
     def _end_stage(self) -> None:
         self._seconds = time.monotonic() - self._started

@@ -107,6 +107,11 @@ class TrainingLoop(contextlib.ExitStack):
             with self.interrupts.held():
                 is_due = self.learner.take_in_attributes()
 
+    def forget(self) -> None:
+        """What `monolith forget` has named since the last call. A snapshot makes that last."""
+        if self._sync_guard and self.learner.forget(self._sync_guard.watch.forgettings):
+            self.saver.save()
+
     def freeze(self) -> None:
         """Gives the report its frozen model, by way of a snapshot."""
         self.freeze_at = math.inf
@@ -152,6 +157,7 @@ class TrainingLoop(contextlib.ExitStack):
     def _between_steps(self) -> None:
         if self._sync_guard:
             self._sync_guard.require_current()
+        self.forget()
         self.reporter.show_recent(self.recent)
         self.saver.save_if_due()
 

@@ -80,5 +80,6 @@ class Saver:
             self._sync_guard.require_current(must_look=True)
         return self._directory
 
-    def _progress(self) -> tuple[int, bool]:
-        return self._learner.state.step, self._learner.state.is_fitted
+    def _progress(self) -> tuple[int, int, bool]:
+        state = self._learner.state
+        return state.step, state.forgotten, state.is_fitted

@@ -1,4 +1,4 @@
-"""The steps of online training, from a Kafka topic."""
+"""The steps of online training, from a Kafka topic or the local event log."""
 
 import dataclasses
 import itertools
@@ -10,10 +10,8 @@ import numpy as np
 
 from monolith.data.joined import JoinedParser, event_times
 from monolith.data.row_count import RowCount
-from monolith.data.shared_topic import SharedTopicReader
 from monolith.data.source import Data
-from monolith.data.stream import Stream
-from monolith.data.topic_reader import OffsetRange, Records, TopicReader
+from monolith.data.topic_reader import OffsetRange, RecordReader, Records
 from monolith.data.transformer import Transformer
 from monolith.learner.outliers import OUTLIER_CAUSE
 from monolith.learner.step import PreparedBatch
@@ -25,7 +23,7 @@ from monolith_base.errors import InputError
 from monolith_features.batch import Batch
 from monolith_ps.control.records import Skip
 from monolith_ps.snapshot.position import TopicPosition
-from monolith_streaming.topic import Offsets, Topic
+from monolith_streaming.topic import Offsets
 
 _WARNING_SECONDS = 60
 _OFFSETS_SHOWN = 8
@@ -46,40 +44,36 @@ class _TopicBatch:
 
 
 class TopicSource:
-    """It ends when it is interrupted, or without `follow` at the topic's end.
-
-    Of several workers each reads its own partitions.
-    """
+    """It ends when it is interrupted, or when its reader does. `topic` is what that reads."""
 
     def __init__(
-        self, loop: TrainingLoop, topic: Topic, data: Data, stream: Stream, bad_records: BadRecords
+        self,
+        loop: TrainingLoop,
+        reader: RecordReader,
+        topic: str,
+        data: Data,
+        bad_records: BadRecords,
     ):
         self.lag = 0
         self.count = RowCount()
-        self._loop, self._stream, self._bad_records = loop, stream, bad_records
+        self._loop, self._reader, self._topic, self._bad_records = loop, reader, topic, bad_records
         self._learner = learner = loop.learner
         self._transformer = Transformer(data, learner.plan, learner.tasks)
         self._parser = JoinedParser(self._transformer.columns, self._transformer.optional)
         self._max_bad_share = data.max_bad_share
         self._parsed = 0
         self._warned = -np.inf
-        known = learner.state.position.topics.get(stream.topic)
+        known = learner.state.position.topics.get(topic)
         # Until one good example proves the job, bad ones may be its own fault. The chief judges.
         self._is_proven = bool(known and learner.state.examples) or not loop.coordinator.is_chief
         self._passed: Offsets = {}
         self._bad_of_others = 0
-        given, store = (topic, stream, known, learner.batch_size), learner.store
-        self._reader = reader = (
-            SharedTopicReader(*given, store.worker, store.workers)
-            if store.workers > 1
-            else TopicReader(*given)
-        )
         self._first_step = learner.state.step + 1
         self._position = TopicPosition(
             offsets=reader.start, is_online=True, topic_id=reader.topic_id
         )
-        learner.state.position.topics[stream.topic] = self._position
-        _log.info("training from the topic %s, %s", stream.topic, _described(reader.start))
+        learner.state.position.topics[topic] = self._position
+        _log.info("training from the topic %s, %s", topic, _described(reader.start))
 
     def __iter__(self) -> Iterator[Step | None]:
         pipeline = self._loop.pipeline
@@ -135,7 +129,7 @@ class TopicSource:
         """The examples, their places among the records, why some are bad, and the skipped."""
         if not len(records.values):
             return self._learner.empty_batch, np.empty(0, int), {}, np.empty(0, bool)
-        topic = self._stream.topic
+        topic = self._topic
         chunk = self._parser.parse(records.values, np.arange(len(records.values)))
         times = event_times(chunk)
         batch, good = self._transformer.transform(topic, chunk, times), chunk.good_rows()
@@ -174,7 +168,7 @@ class TopicSource:
             self._bad_records.keep(part.records, dict.fromkeys(outliers.tolist(), OUTLIER_CAUSE))
             cause = cause or self._describe(part.records, outliers[0], OUTLIER_CAUSE)
         count.add(len(part.batch) - len(outliers), bad, cause)
-        telemetry.GUARDED.labels("bad_share", self._stream.topic).set(count.recent_bad_share)
+        telemetry.GUARDED.labels("bad_share", self._topic).set(count.recent_bad_share)
         if not bad:
             return
         telemetry.BAD_EXAMPLES.inc(bad)
@@ -196,7 +190,7 @@ class TopicSource:
 
     def _describe(self, records: Records, row: int, cause: str) -> str:
         place = f"partition {records.partitions[row]}, offset {records.offsets[row]}"
-        return f"{self._stream.topic}, {place}: {cause}"
+        return f"{self._topic}, {place}: {cause}"
 
     def _warn_of_unseen_columns(self, parsed: int) -> None:
         self._parsed += parsed

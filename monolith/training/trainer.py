@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from monolith.data.attribute_file import AttributeFile
 from monolith.data.dumps import with_event_time
+from monolith.data.log_reader import LogStream
 from monolith.data.source import Data, as_data
 from monolith.data.stream import HOLDOUT_AND_STREAM, Stream
 from monolith.inference.evaluation import Evaluation, evaluate_with
@@ -149,7 +150,7 @@ class Trainer:
         self,
         data: Any = None,
         *,
-        stream: Stream | None = None,
+        stream: Stream | LogStream | None = None,
         report: str | os.PathLike | None = None,
     ) -> FitResult:
         """Trains on a `Data`, or on anything that `Data` takes as its path, and then on `stream`.
@@ -162,7 +163,7 @@ class Trainer:
         if data is None and stream is None:
             data, stream = self._job_data
         data = as_data(data)
-        if stream:
+        if isinstance(stream, Stream):
             if self._options.holdout:
                 raise InputError(HOLDOUT_AND_STREAM)
             require_topics(Kafka(stream.brokers), [stream.topic])
@@ -257,7 +258,7 @@ class Trainer:
         self,
         data: Data,
         files: list[Location],
-        stream: Stream | None,
+        stream: Stream | LogStream | None,
         report: str | os.PathLike | None,
     ) -> FitResult:
         learner, coordinator = self._learner, self._coordinator

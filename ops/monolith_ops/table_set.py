@@ -117,6 +117,11 @@ class TableSet:
         finally:
             core.call("end_import", self.addresses, is_complete, slices.start, slices.stop)
 
+    def remove(self, chunk: bytes, slices: range = ALL_SLICES) -> None:
+        """Takes a chunk of nothing but removals. Unlike `load`, it may run beside a load."""
+        data = np.frombuffer(chunk, np.uint8)
+        core.call("import_chunk", self.addresses, data, slices.start, slices.stop)
+
     def stats(self) -> dict[str, TableStats]:
         figures = np.empty((len(self.specs), len(dataclasses.fields(TableStats))), np.int64)
         core.call("stats", self.addresses, figures)

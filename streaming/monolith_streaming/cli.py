@@ -144,7 +144,7 @@ def dump(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with Dumper(Kafka(brokers), examples, folder, every, skip_lost) as dumper:
         dumper.run(follow)
-    _show({"files": dumper.files, "examples": dumper.examples}, as_json)
+    _show({"files": dumper.folder.files, "examples": dumper.folder.examples}, as_json)
 
 
 def _require_free(cluster: str, name: str) -> None:

@@ -11,3 +11,12 @@ class Unreachable(StreamError):
 
 class AgedOut(StreamError):
     """Kafka has deleted records that were not read yet."""
+
+
+class DiskFull(StreamError):
+    """The local event log cannot be written."""
+
+
+class KeyReused(StreamError):
+    def __init__(self) -> None:
+        super().__init__("this key came before with another body; give each request its own")

@@ -13,7 +13,7 @@ from monolith_streaming.kafka import Kafka
 from monolith_streaming.messages import ActionLog, FeatureLog
 from monolith_streaming.topic import require_topics
 
-_PRODUCER = {
+PRODUCER = {
     "enable.idempotence": True,
     "compression.type": "lz4",
     "linger.ms": 20,
@@ -51,7 +51,7 @@ class EventLogger:
             require_topics(kafka, filter(None, (features, actions)))
         self.dropped = 0
         self._topics = {FeatureLog: features, ActionLog: actions}
-        self._producer: Any = Producer(kafka.client_settings() | _PRODUCER)
+        self._producer: Any = Producer(kafka.client_settings() | PRODUCER)
         self._lock = threading.Lock()
         self._warned = -float("inf")
 
@@ -70,7 +70,8 @@ class EventLogger:
         time: float | None = None,
     ) -> None:
         """A feature is text, a number or a list of them. `time` is in seconds, by default now."""
-        self._send(FeatureLog(features=logs.to_example(features)), request_id, item_id, time)
+        log = FeatureLog(features=logs.to_example(features))
+        self.send(log, logs.stamp(log, request_id, item_id, time))
 
     def log_action(
         self,
@@ -82,7 +83,8 @@ class EventLogger:
         time: float | None = None,
     ) -> None:
         """`kind` is such as "click". `value` is such as a watch time."""
-        self._send(ActionLog(kind=kind, value=value), request_id, item_id, time)
+        log = ActionLog(kind=kind, value=value)
+        self.send(log, logs.stamp(log, request_id, item_id, time))
 
     def flush(self, timeout: float = 10.0) -> bool:
         """Waits for the records under way. Returns whether none is left."""
@@ -94,20 +96,13 @@ class EventLogger:
             self._producer.purge()
             self._producer.flush(0)
 
-    def _send(self, log: Any, request_id: Any, item_id: Any, time: float | None) -> None:
+    def send(self, log: Any, record: bytes) -> None:
+        """A FeatureLog or an ActionLog that is already checked, and its bytes."""
         if not (topic := self._topics[type(log)]):
             raise ValueError(f"this logger has no topic for a {type(log).__name__}")
-        request, item = logs.as_bytes(request_id, "request_id"), logs.as_bytes(item_id, "item_id")
-        log.version, log.request_id, log.item_id = logs.VERSION, request, item
-        log.time_ms = round(1000 * (clock.time() if time is None else time))
-        logs.check(log)
-        record = log.SerializeToString()
-        logs.require_small(record)
         self._producer.poll(0)
         try:
-            self._producer.produce(
-                topic, record, b"%s/%s" % (request, item), on_delivery=self._lost
-            )
+            self._producer.produce(topic, record, logs.key_of(log), on_delivery=self._lost)
         except (BufferError, KafkaException) as error:
             self._lost(error)
 

@@ -45,6 +45,20 @@ def read_log(kind: Any, record: bytes) -> Any:
     return log
 
 
+def stamp(log: Any, request_id: Any, item_id: Any, seconds: float | None) -> bytes:
+    """Completes a FeatureLog or an ActionLog, by default as of now, and returns its record."""
+    log.version, log.time_ms = VERSION, round(1000 * (time.time() if seconds is None else seconds))
+    log.request_id, log.item_id = as_bytes(request_id, "request_id"), as_bytes(item_id, "item_id")
+    check(log)
+    require_small(record := log.SerializeToString())
+    return record
+
+
+def key_of(log: Any) -> bytes:
+    """Its key in Kafka."""
+    return f"{log.request_id}/{log.item_id}".encode()
+
+
 def require_small(record: bytes) -> None:
     if len(record) > MAX_RECORD_BYTES:
         raise Unreadable(f"it has {len(record):,} bytes; the limit is {MAX_RECORD_BYTES:,}")
@@ -107,6 +121,11 @@ def _from_json(kind: Any, record: bytes) -> Any:
         fields = _JSON.decode(record.removeprefix(codecs.BOM_UTF8).decode())
     except (ValueError, RecursionError) as error:
         raise Unreadable(f"it is not JSON: {error}") from None
+    return from_fields(kind, fields)
+
+
+def from_fields(kind: Any, fields: Mapping[str, Any]) -> Any:
+    """Of a JSON object, in which numbers are text. It is not checked yet."""
     if unknown := fields.keys() - _KEYS[kind]:
         key = min(unknown)
         raise Unreadable(f"unknown key {key!a:.60}; there are {', '.join(sorted(_KEYS[kind]))}")

@@ -11,7 +11,7 @@ import monolith
 from deploy.local.java_server import free_port
 from monolith.data.joined import JoinedParser
 from monolith_base.files import Location
-from monolith_serving.ranker.feature_log import LogSettings
+from monolith_serving.ranker.kafka_log import LogSettings
 from monolith_serving.roles.rankers import LocalRanker, RankerSettings
 from monolith_streaming import Kafka
 from monolith_streaming.logs import to_example

@@ -17,7 +17,7 @@ from monolith.data.joined import JoinedParser
 from monolith.simulator import simulate_shop
 from monolith_base.files import Location
 from monolith_serving import recommend_pb2
-from monolith_serving.ranker.feature_log import LogSettings
+from monolith_serving.ranker.kafka_log import LogSettings
 from monolith_serving.replica.follower import ReplicaSettings
 from monolith_serving.roles.rankers import LocalRanker, RankerSettings, RemoteRanker
 from monolith_serving.roles.serving_shard import ServingShard

@@ -22,7 +22,7 @@ HOUR = 3_600_000
 def dump(topic, folder, skip_lost=False):
     with Dumper(Kafka(), topic, str(folder), HOUR, skip_lost) as dumper:
         dumper.run(follow=False)
-    return dumper.files, dumper.examples
+    return dumper.folder.files, dumper.folder.examples
 
 
 def dumped(folder):

@@ -36,7 +36,7 @@ class TowerFeatures:
         own = Schema(features, Table(schema.recommend.dim), schema.id_mapping)
         self.pooling, self._plan = Pooling(own), Plan(own)
         self._side, self._attributes = side, attributes
-        self._salts = np.array([_salt(side, given[name].table or name) for name in own.sparse])
+        self._salts = np.array([salt_of(side, given[name].table or name) for name in own.sparse])
         self._is_constant = side == "users" and self._plan.columns == [_ID]
         self._for_any = functools.lru_cache(1)(lambda count: self._prepare(np.zeros(count, int)))
 
@@ -60,5 +60,5 @@ class TowerFeatures:
         return self.pooling.dedup(salted, batch.id_weights, batch.lengths), batch.dense
 
 
-def _salt(side: str, table: str) -> np.int64:
+def salt_of(side: str, table: str) -> np.int64:
     return np.frombuffer(hashlib.sha256(f"{side}/{table}".encode()).digest(), "<i8")[0]

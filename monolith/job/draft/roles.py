@@ -10,6 +10,7 @@ from monolith.data.chunk import find_columns
 from monolith.data.numbers import matches
 from monolith.data.times import TimeParser
 from monolith.job.draft.sample import Column
+from monolith.job.key_names import ITEM_NAMES, USER_NAMES, named_like
 from monolith_base.errors import InputError
 
 _LABEL_WORDS = {"label", "target", "y", "outcome"}
@@ -22,11 +23,6 @@ _RATING_WORDS = {"rating", "score", "star", "stars"}
 # A name may have these beside its main word.
 _FILLERS = {"is", "was", "has", "did", "flag", "float", "int", "value"}
 _TIME_WORDS = {"time", "timestamp", "datetime", "date", "ts", "at", "dt", "day", "epoch", "unix"}
-_USER_NAMES = "user|uid|visitor|customer|member|reader|reviewer|account|client|buyer|session"
-_ITEM_NAMES = (
-    "item|iid|product|sku|asin|movie|film|video|track|song|article|news|story|book|document|doc|"
-    "content|post|page|url|game"
-)
 _YEAR_2000 = 946_684_800
 _MAX_RATINGS = 101
 
@@ -79,14 +75,9 @@ def guess_label(columns: list[Column], asked: str | None, has_header: bool) -> L
 def guess_user_and_item(columns: list[Column]) -> tuple[Column, Column, str]:
     """Among those that are no times, and why."""
     usable = [c for c in columns if not (c.is_list or c.is_partition) and c.distinct > 1]
-
-    def named(names: str) -> Column | None:
-        """The earlier of the `names` wins."""
-        patterns = (rf"(click)?{name}(id|key|code|no)?" for name in names.split("|"))
-        fits = (c for p in patterns for c in usable if re.fullmatch(p, "".join(c.words)))
-        return next(fits, None)
-
-    user, item = named(_USER_NAMES), named(_ITEM_NAMES)
+    by_name: dict[str | None, Column] = {column.name: column for column in usable}
+    names = [column.name for column in usable]
+    user, item = (by_name.get(named_like(usual, names)) for usual in (USER_NAMES, ITEM_NAMES))
     if user and item:
         return user, item, "There is no label, so each row is something that a user did."
     if len(usable) == 2 and all(c.is_named_id or re.fullmatch(r"c\d", c.name) for c in usable):

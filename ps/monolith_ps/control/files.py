@@ -13,7 +13,8 @@ from typing import TypeVar
 
 from monolith_base.background import PeriodicTask
 from monolith_base.files import Location
-from monolith_ps.control.records import Hold, Record, Rollback, Trainers
+from monolith_ps.control.forgotten import Forgotten
+from monolith_ps.control.records import Hold, Promotion, Record, Rollback, Trainers
 
 R = TypeVar("R", bound=Record)
 
@@ -34,6 +35,7 @@ class Control:
     rollback: Rollback | None = None
     hold: Hold | None = None
     trainers: Trainers | None = None
+    promotion: Promotion | None = None
 
     @classmethod
     def read(cls, directory: Location) -> "Control":
@@ -50,6 +52,7 @@ class Control:
             rollback=read("rollback", Rollback),
             hold=read("hold", Hold),
             trainers=read("trainers", Trainers),
+            promotion=read("promotion", Promotion),
         )
 
     def set_hold(self, hold: Hold | None) -> None:
@@ -58,20 +61,25 @@ class Control:
     def set_trainers(self, trainers: Trainers | None) -> None:
         _write_or_remove(self._file("trainers"), trainers)
 
+    def set_promotion(self, promotion: Promotion) -> None:
+        promotion.write(self._file("promotion"))
+
     def add_rollback(self, rollback: Rollback) -> None:
         rollback.write(Control(self.directory, self.rollbacks + 1)._file("rollback"))
 
     def _file(self, kind: str) -> Location:
-        name = kind if kind == "trainers" else f"{kind}-{self.rollbacks}"
+        name = f"{kind}-{self.rollbacks}" if kind in ("hold", "rollback") else kind
         return self.directory / "control" / f"{name}.json"
 
 
 class ControlWatch(contextlib.AbstractContextManager):
-    """Keeps `now` up to date on a thread, so that a training step never waits for a file."""
+    """Keeps `now` and `forgettings` up to date on a thread, so that no step waits for a file."""
 
     def __init__(self, directory: Location, on_change: Callable[[Control], None] = lambda _: None):
         self.now = Control.read(directory)
         _log_change(Control(directory, self.now.rollbacks), self.now)
+        self._forgotten = Forgotten(directory)
+        self.forgettings = self._forgotten.after(0)
         self._on_change = on_change
         self._lock = threading.Lock()
         self._polling = PeriodicTask(self.refresh, POLL_SECONDS, f"watching {directory}")
@@ -81,6 +89,7 @@ class ControlWatch(contextlib.AbstractContextManager):
 
     def refresh(self) -> Control:
         with self._lock:
+            self.forgettings = self.forgettings + self._forgotten.after(len(self.forgettings))
             before, self.now = self.now, Control.read(self.now.directory)
             if self.now != before:
                 _log_change(before, self.now)

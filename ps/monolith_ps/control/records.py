@@ -68,3 +68,19 @@ class Trainers(Record, frozen=True):
 
     addresses: list[str]
     tls: bool = False
+
+
+class Promotion(Record, frozen=True):
+    """It lies with the version that it promotes. Among a model's runs the latest one counts."""
+
+    share: float = pydantic.Field(1.0, ge=0, le=1)  # Of users.
+    rest: int | None = None  # The version that the other users get.
+    by: str | None = None  # The input that names the user.
+
+
+class Forgetting(Record, frozen=True):
+    """Training also leaves the `ids` out of those `columns`, in examples from before its time."""
+
+    columns: list[str]
+    ids: list[int]
+    rows: dict[str, list[int]]  # By table, the ids of all the rows that go.

@@ -52,6 +52,10 @@ class ShardFiles:
     def save(self, number: int, base: int) -> PartIndex:
         """A base that this incarnation of the shard has not seen gets all of its rows."""
         with self._lock:
+            # The chief saves as soon as an id is forgotten, and trains it no more by then.
+            if latest := Snapshot.latest(self._directory):
+                for chunk in latest.removals():
+                    self._tables.remove(chunk, self._slices)
             cursor = self.cursors.of(base)
             self.cursors.note_saving(number, base)
             folder = snapshot_folder(self._directory, number)

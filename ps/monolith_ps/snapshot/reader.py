@@ -10,12 +10,14 @@ from monolith_base.files import Location
 from monolith_ops.id_mappings import FIRST_ID_MAPPING
 from monolith_ops.table_spec import ALL_SLICES, overlap, slices_of
 from monolith_ps.control.files import Control
+from monolith_ps.control.forgotten import Forgotten
 from monolith_ps.control.records import Skip
 from monolith_ps.snapshot import sections
 from monolith_ps.snapshot.folders import folder_name, newest_committed, snapshot_folder
 from monolith_ps.snapshot.identity import ModelIdentity
 from monolith_ps.snapshot.manifest import MANIFEST, CommittedFolder, PartIndex, is_committed
 from monolith_ps.snapshot.position import Position
+from monolith_ps.snapshot.removals import removal_chunk
 from monolith_ps.snapshot.state import RunState, SavedState
 
 ROWS = "rows-0.bin"
@@ -121,10 +123,19 @@ class Snapshot(CommittedFolder[SavedState]):
         first = max((i for i, link in enumerate(chain) if link.base == loaded), default=0)
         for link in chain[first:]:
             yield from link._own_row_chunks(slices)
+        yield from self.removals()
+
+    def removals(self) -> list[bytes]:
+        """Chunks that remove the ids which its run has forgotten since."""
+        is_in_a_run = self.folder.parent.name == "snapshots"
+        forgotten = Forgotten(self.folder.parent.parent)
+        later = forgotten.after(self.state.forgotten) if is_in_a_run else []
+        return [removal_chunk(later, self.identity.dims)] if later else []
 
     def pages(self, slices: range = ALL_SLICES) -> Iterator[sections.Section]:
         """The same rows, slice by slice. Within a slice a later page counts over an earlier one."""
-        links = (map(sections.decode, link._own_row_chunks(slices)) for link in self.chain())
+        chunks = [*(link._own_row_chunks(slices) for link in self.chain()), self.removals()]
+        links = (map(sections.decode, own) for own in chunks)
         merged = heapq.merge(*map(itertools.chain.from_iterable, links), key=lambda s: s.slice)
         return (page for page in merged if page.slice in slices)
 

@@ -68,9 +68,21 @@ def decode(chunk: bytes) -> Iterator[Section]:
 
 def of_weights(ids: np.ndarray, weights: np.ndarray, seen: int) -> Iterator[Section]:
     """Sections that add these rows to a table, with fresh slots."""
+    for slice_, rows in _by_slice(ids):
+        last_seen = np.full(len(rows), seen, np.uint32)
+        yield Section(0, slice_, False, False, ids[rows], last_seen, weights[rows], _NONE, _NONE)
+
+
+def of_removed(ids: np.ndarray, row_dim: int) -> Iterator[Section]:
+    """Sections that remove these ids from a table."""
+    no_rows = _NONE, np.empty(0, np.uint32), np.empty((0, row_dim), np.float32)
+    for slice_, places in _by_slice(ids):
+        yield Section(0, slice_, False, False, *no_rows, removed=ids[places], counts=_NONE)
+
+
+def _by_slice(ids: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each slice that has some of them, and their places."""
     slices = owners(ids, SLICES)
     order = np.argsort(slices, kind="stable")
     present, starts = np.unique(slices[order], return_index=True)
-    for slice_, rows in zip(present.tolist(), np.split(order, starts[1:]), strict=False):
-        last_seen = np.full(len(rows), seen, np.uint32)
-        yield Section(0, slice_, False, False, ids[rows], last_seen, weights[rows], _NONE, _NONE)
+    return zip(present.tolist(), np.split(order, starts[1:]), strict=False)

@@ -25,6 +25,7 @@ class RunState(BaseModel):
     rollbacks: int = 0
     skip: Skip | None = None  # Of the rollbacks so far.
     is_announcing: bool = added_later(False)  # Some items of the `items` file are yet to be live.
+    forgotten: int = added_later(0)  # How many of the run's forgettings its rows have had.
 
     @property
     def time_column(self) -> str | None:

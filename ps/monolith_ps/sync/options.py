@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from monolith_base.settings import Count, Duration, NonNegative, Positive, settings
+from monolith_base.settings import Count, FineDuration, NonNegative, Positive, settings
 
 _ROW_SYNCS_PER_DENSE = 5
 
@@ -13,7 +13,7 @@ _ROW_SYNCS_PER_DENSE = 5
 class SyncOptions:
     """
     Args:
-        every: How often touched rows go to serving.
+        every: How often touched rows go to serving: seconds, or as "200ms".
         dense_every: How often the tower's weights do. By default, every fifth time.
         max_log_loss: Sync holds when a task's running log loss is above this.
         calibration: Or when its mean score over its mean label is outside of these two.
@@ -21,11 +21,11 @@ class SyncOptions:
         max_expired_share: It also holds when more of a table's rows expire at once. 1 never does.
 
     >>> SyncOptions(every="2m").dense_seconds
-    600
+    600.0
     """
 
-    every: Duration = 60
-    dense_every: Duration | None = None
+    every: FineDuration = 60
+    dense_every: FineDuration | None = None
     max_log_loss: Positive | None = None
     calibration: tuple[NonNegative, Positive] | None = None
     window: Count = 10_000
@@ -38,5 +38,5 @@ class SyncOptions:
             )
 
     @property
-    def dense_seconds(self) -> int:
+    def dense_seconds(self) -> float:
         return self.dense_every or _ROW_SYNCS_PER_DENSE * self.every

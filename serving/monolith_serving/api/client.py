@@ -5,6 +5,7 @@ import dataclasses
 import json
 import math
 import urllib.parse
+import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -64,6 +65,7 @@ class RankerClient:
         if not url.lower().startswith(("http://", "https://")):
             raise ValueError(f"url must be like http://127.0.0.1:8501, got {url!r}")
         path = ["v1", "models", model]
+        self._events_url = f"{url.rstrip('/')}/v1/models/{urllib.parse.quote(model, '')}:events"
         if version is not None:
             path += ["labels" if isinstance(version, str) else "versions", str(version)]
         quoted = "/".join(urllib.parse.quote(part, safe="") for part in path)
@@ -74,7 +76,7 @@ class RankerClient:
             ca_certs=tls_ca,
             timeout=timeout,
             maxsize=32,
-            # The ranker may have closed an idle connection, and scoring twice does no harm.
+            # The ranker may have closed an idle connection, and no call does harm twice.
             retries=urllib3.Retry(1, redirect=False, allowed_methods=None),
         )
 
@@ -100,7 +102,9 @@ class RankerClient:
                     f"got {inputs!r:.60}"
                 )
         request = {"context": dict(context), "instances": list(map(dict, candidates))}
-        answer = self._post("predict", request | {"request_id": request_id, "log_top_k": top_k})
+        answer = self._post(
+            f"{self._url}:predict", request | {"request_id": request_id, "log_top_k": top_k}
+        )
         about = int(answer["model_spec"]["version"]), answer["request_id"]
         scores = [p if isinstance(p, dict) else {"score": p} for p in answer["predictions"]]
         scores = [{k: math.nan if v is None else v for k, v in each.items()} for each in scores]
@@ -133,16 +137,43 @@ class RankerClient:
         """The items most like this one, likewise."""
         return self._list("similar", {"item": item}, top_k, exclude, filter)
 
+    def send_rows(
+        self, rows: Iterable[Mapping[str, Any]], *, key: str | None = None, wait: bool = False
+    ) -> bool:
+        """Gives whole rows, as in the data, to learn from. It returns once they are stored.
+
+        To try again after an error without counting them twice, give a `key` of your own. With
+        `wait` it returns whether the ranker came to answer from them within 5 seconds.
+        """
+        request = {"rows": list(map(dict, rows)), "key": key or uuid.uuid4().hex, "wait": wait}
+        return self._post(self._events_url, request, "accepted").get("served", False)
+
+    def send_action(
+        self,
+        request_id: str | int,
+        item_id: str | int,
+        kind: str = "click",
+        value: float | None = None,
+        *,
+        wait: bool = False,
+    ) -> bool:
+        """Says what a user did with an item that was ranked, likewise. A repeat counts once."""
+        action = {"request_id": request_id, "item_id": item_id, "kind": kind, "value": value}
+        request = {"actions": [action], "wait": wait}
+        return self._post(self._events_url, request, "accepted").get("served", False)
+
     def _list(
         self, verb: str, request: dict[str, Any], top_k: int, exclude: Iterable[Any], wanted: Any
     ) -> list[Recommended]:
         excluded = [exclude] if isinstance(exclude, str | bytes) else list(exclude)
-        answer = self._post(verb, request | {"top_k": top_k, "exclude": excluded, "filter": wanted})
+        answer = self._post(
+            f"{self._url}:{verb}", request | {"top_k": top_k, "exclude": excluded, "filter": wanted}
+        )
         about = int(answer["model_spec"]["version"]), answer["request_id"]
         return [Recommended(each["item"], each["score"], *about) for each in answer["items"]]
 
-    def _post(self, verb: str, request: dict[str, Any]) -> dict[str, Any]:
-        url = f"{self._url}:{verb}"
+    def _post(self, url: str, request: dict, expected: str = "request_id") -> dict[str, Any]:
+        """A ranker's answer has the key `expected`."""
         try:
             body = json.dumps(request, default=_as_json)
             response = self._connections.request("POST", url, body=body)
@@ -151,7 +182,7 @@ class RankerClient:
             raise RankerError(f"no REST answer from {url}: {cause}") from None
         is_json = response.headers.get("Content-Type", "").startswith("application/json")
         answer = response.json() if is_json else {}
-        if response.status != 200 or "request_id" not in answer:
+        if response.status != 200 or expected not in answer:
             cause = answer.get("error", f"{url}: {response.status} {response.reason}")
             raise RankerError(cause, response.status)
         return answer

@@ -19,7 +19,7 @@ from monolith_ps.protocol.handlers import handler
 from monolith_serving.ranker import candidates
 from monolith_serving.ranker.admission import SMALL_BODY_BYTES, SMALL_VALUES, Enlarge
 from monolith_serving.ranker.candidates import MAX_REQUEST_BYTES, MAX_VALUES, invalid, named
-from monolith_serving.ranker.feature_log import LogTag
+from monolith_serving.ranker.log_tag import LogTag
 from monolith_serving.ranker.ranker import MAX_SECONDS, Ranker, signatures
 
 _NUMBER_TYPES = {
@@ -49,22 +49,22 @@ class GrpcApi(predictions.PredictionServiceServicer, models.ModelServiceServicer
     def Predict(self, request: PredictRequest, context: Any) -> PredictResponse:
         deadline = time.monotonic() + min(context.time_remaining(), MAX_SECONDS)
         with self._ranker.admission.admitted(deadline) as enlarge:
-            model, spec = self._ranker.choose(request.model_spec)
+            route, tensors = self._ranker.router.route(request.model_spec), dict(request.inputs)
+            candidates.require_known(tensors, route.inputs)
+            inputs = _decode_all(tensors, request.ByteSize(), enlarge)
+            model = (choice := route.choose(inputs)).model
             for name in request.output_filter:
                 if name not in model.outputs:
                     hint = suggestion(name[:100], model.outputs)
                     raise invalid(f"output_filter has {name[:100]!r}; {hint}")
-            tensors = dict(request.inputs)
-            candidates.require_known(tensors, model.plan.inputs)
-            inputs = _decode_all(tensors, request.ByteSize(), enlarge)
             headers, count = (
                 dict(context.invocation_metadata()),
                 candidates.count_candidates(inputs),
             )
             tag = LogTag.of(headers.get("x-request-id"), headers.get("x-log-top-k"))
-            scores = self._ranker.scores(model, inputs, count, deadline, tag, enlarge)
+            scores = self._ranker.scores(choice, inputs, count, deadline, tag, enlarge)
         context.set_trailing_metadata([("x-request-id", tag.request_id)])
-        response = PredictResponse(model_spec=spec)
+        response = PredictResponse(model_spec=choice.spec)
         for name, column in zip(model.outputs, scores.T, strict=True):
             if name in (request.output_filter or model.outputs):
                 output = response.outputs[name]
@@ -77,9 +77,9 @@ class GrpcApi(predictions.PredictionServiceServicer, models.ModelServiceServicer
     def GetModelMetadata(self, request: Any, _: Any) -> GetModelMetadataResponse:
         if set(request.metadata_field) != {"signature_def"}:
             raise invalid("metadata_field must be 'signature_def'")
-        model, spec = self._ranker.choose(request.model_spec)
-        response = GetModelMetadataResponse(model_spec=spec)
-        response.metadata["signature_def"].Pack(signatures(model))
+        choice = self._ranker.router.route(request.model_spec).choose({})
+        response = GetModelMetadataResponse(model_spec=choice.spec)
+        response.metadata["signature_def"].Pack(signatures(choice.model))
         return response
 
     @handler

@@ -10,7 +10,7 @@ from tensorflow_serving.apis.model_pb2 import ModelSpec
 from monolith_ps.protocol.handlers import handler, service_of
 from monolith_serving.ranker.admission import SMALL_BODY_BYTES
 from monolith_serving.ranker.candidates import MAX_REQUEST_BYTES, invalid, require_few
-from monolith_serving.ranker.feature_log import LogTag
+from monolith_serving.ranker.log_tag import LogTag
 from monolith_serving.ranker.ranker import MAX_SECONDS, Ranker
 from monolith_serving.ranker.served_lists import ListRequest
 from monolith_serving.recommend_pb2 import DESCRIPTOR, Item, ListReply
@@ -55,13 +55,13 @@ class GrpcLists:
                 {name: _column("filter", own.values) for name, own in message.filter.items()},
                 LogTag.of(given.get("request_id"), None),
             )
-            model, spec = self._ranker.choose(spec)
-            items, scores = self._ranker.items(model, request, deadline, enlarge)
+            route = self._ranker.router.route(spec)
+            choice, items, scores = self._ranker.items(route, request, deadline, enlarge)
         pairs = zip(map(str, items), scores.tolist(), strict=True)
         return ListReply(
             items=[Item(item=item, score=score) for item, score in pairs],
             request_id=request.tag.request_id,
-            version=spec.version.value,
+            version=choice.version.model.version,
         )
 
 

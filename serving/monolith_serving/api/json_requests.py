@@ -16,11 +16,11 @@ from monolith_base.errors import suggestion
 from monolith_features import json_cells
 from monolith_serving.ranker import candidates
 from monolith_serving.ranker.candidates import invalid, named
-from monolith_serving.ranker.feature_log import LogTag
+from monolith_serving.ranker.log_tag import LogTag
 from monolith_serving.ranker.served_lists import ListRequest
 
 _KEYS = ("instances", "inputs", "context", "signature_name", "request_id", "log_top_k")
-_LIST_KEYS = ("top_k", "exclude", "filter", "request_id")
+_LIST_KEYS = ("top_k", "exclude", "filter", "request_id", "log_top_k")
 # Whole numbers are exact as Python's, and far quicker so than as text.
 _NUMBERS = json_cells.AS_SPELLED | {"parse_int": None}
 
@@ -30,7 +30,7 @@ class JsonRequest:
     `context` has the inputs that all candidates share."""
 
     def __init__(self, body: bytes):
-        self._fields = _parse(body, _KEYS, "`instances` or `inputs`")
+        self._fields = parse_body(body, _KEYS, "`instances` or `inputs`")
         self._is_by_row = "instances" in self._fields
         if self._is_by_row == ("inputs" in self._fields):
             raise invalid("the body must have either `instances` or `inputs`")
@@ -84,7 +84,7 @@ class JsonRequest:
 
 def list_request(body: bytes, subject: str) -> ListRequest:
     """Its `subject` is the key "context" or "item"."""
-    fields = _parse(body, (subject, *_LIST_KEYS), f"`{subject}`")
+    fields = parse_body(body, (subject, *_LIST_KEYS), f"`{subject}`")
     if subject == "item" and isinstance(fields.get("item"), list | None):
         raise invalid("the body must have one `item`")
     for key, kind in (("context", dict), ("filter", dict), ("exclude", list), ("top_k", int)):
@@ -115,9 +115,12 @@ def list_request(body: bytes, subject: str) -> ListRequest:
     )
 
 
-def _parse(body: bytes, keys: Sequence[str], main: str) -> dict[str, Any]:
+def parse_body(
+    body: bytes, keys: Sequence[str], main: str, numbers: dict[str, Any] = _NUMBERS
+) -> dict[str, Any]:
+    """`main` names the keys that it cannot do without."""
     try:
-        fields = json.loads(body, object_hook=_bytes_or_object, **_NUMBERS)
+        fields = json.loads(body, object_hook=_bytes_or_object, **numbers)
     except (ValueError, RecursionError) as error:
         raise invalid(f"the body is not JSON: {error}") from None
     if not isinstance(fields, dict):

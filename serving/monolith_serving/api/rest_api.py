@@ -1,40 +1,47 @@
-"""TensorFlow Serving's REST API: predict, status and metadata. Also `recommend` and `similar`."""
+"""TensorFlow Serving's REST API: predict, status and metadata. Also lists, events and a page."""
 
 import asyncio
 import concurrent.futures
 import functools
-import hmac
 import json
-import math
 import ssl
 import threading
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from typing import Any
 
 import grpc
 from aiohttp import web
-from google.protobuf.json_format import MessageToDict
 from tensorflow_serving.apis.model_pb2 import ModelSpec
 
 from monolith_base import telemetry
 from monolith_base.errors import InputError
 from monolith_base.network import Network, Refusal, join_address
-from monolith_serving.api.json_requests import JsonRequest, list_request
-from monolith_serving.ranker.admission import SMALL_BODY_BYTES, Enlarge
+from monolith_serving.api import json_answers
+from monolith_serving.api.access import HEALTH, STATUS_PAGE, Access
+from monolith_serving.api.events import Events, Intake, NoSpace, Receipt, parse_events
+from monolith_serving.api.json_answers import plain
+from monolith_serving.api.status_page import POLICY, StatusPage
 from monolith_serving.ranker.candidates import MAX_REQUEST_BYTES, invalid
+from monolith_serving.ranker.overview import Overview
 from monolith_serving.ranker.ranker import MAX_SECONDS, Ranker, signatures
 
 _MODEL = "/v1/models/{name:[^/:]+}"
 _PATHS = _MODEL, _MODEL + "/versions/{version:[0-9]{1,18}}", _MODEL + "/labels/{label:[^/:]+}"
-_HEALTH = "/healthz"
+# Events have few threads, and places of their own, so that they crowd out no ranking.
+_EVENT_THREADS, _MAX_EVENT_REQUESTS = 4, 64
+_SERVED_POLL_SECONDS = 0.02
+_KEY = "Idempotency-Key"
 _HTTP_STATUSES = {
     grpc.StatusCode.INVALID_ARGUMENT: 400,
     grpc.StatusCode.UNAUTHENTICATED: 401,
+    grpc.StatusCode.PERMISSION_DENIED: 403,
     grpc.StatusCode.NOT_FOUND: 404,
     grpc.StatusCode.DEADLINE_EXCEEDED: 408,
+    grpc.StatusCode.ALREADY_EXISTS: 409,
     grpc.StatusCode.OUT_OF_RANGE: 413,
     grpc.StatusCode.RESOURCE_EXHAUSTED: 429,
+    grpc.StatusCode.UNIMPLEMENTED: 501,
     grpc.StatusCode.UNAVAILABLE: 503,
 }
 
@@ -42,10 +49,21 @@ _HTTP_STATUSES = {
 class RestApi:
     """A running server. One thread has all the connections, and others score."""
 
-    def __init__(self, ranker: Ranker, network: Network, port: int, token: str | None):
-        self._ranker = ranker
-        self._authorization = token and f"Bearer {token}".encode()
+    def __init__(
+        self,
+        ranker: Ranker,
+        overview: Overview,
+        intake: Intake | None,
+        network: Network,
+        port: int,
+        token: str | None,
+    ):
+        self._ranker, self._intake, self._access = ranker, intake, Access(network, token)
+        self._status_page = StatusPage(ranker, overview, intake)
         self._scoring = concurrent.futures.ThreadPoolExecutor(ranker.admission.max_requests)
+        self._storing = concurrent.futures.ThreadPoolExecutor(_EVENT_THREADS)
+        self._rendering = concurrent.futures.ThreadPoolExecutor(1)
+        self._event_places = asyncio.Semaphore(_MAX_EVENT_REQUESTS)
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         try:
@@ -58,14 +76,17 @@ class RestApi:
     def drain(self) -> None:
         self._wait_for(self._runner.cleanup())
         self._loop.call_soon_threadsafe(self._loop.stop)
-        self._scoring.shutdown()
+        for threads in (self._scoring, self._storing, self._rendering):
+            threads.shutdown()
 
     def _wait_for(self, work: Coroutine) -> Any:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     async def _listen(self, network: Network, port: int) -> str:
         app = web.Application(client_max_size=MAX_REQUEST_BYTES, middlewares=[self._answer])
-        app.router.add_get(_HEALTH, self._health)
+        app.router.add_get(HEALTH, self._health)
+        app.router.add_get(STATUS_PAGE, self._page)
+        app.router.add_post(f"{_MODEL}:events", self._events)
         for path in _PATHS:
             app.router.add_post(f"{path}:predict", self._predict)
             app.router.add_post(f"{path}:recommend", self._recommend)
@@ -89,51 +110,74 @@ class RestApi:
         )
         try:
             with telemetry.REQUEST_SECONDS.labels(method).time():
-                self._authenticate(request)
+                self._access.require_token(request)
                 response, status = await handler(request), "OK"
         except Refusal as refusal:
-            response = _json({"error": str(refusal)}, _HTTP_STATUSES[refusal.status])
-            status = refusal.status.name
+            response, status = _refused(request, refusal), refusal.status.name
         except web.HTTPException as error:
-            cause = f"{error.reason}. POST to /v1/models/NAME:predict, :recommend or :similar"
+            cause = (
+                f"{error.reason}. POST to /v1/models/NAME:predict, :recommend, :similar or :events"
+            )
             response, status = _json({"error": cause}, error.status), "NOT_FOUND"
         telemetry.REQUESTS.labels(method, status).inc()
         return response
-
-    def _authenticate(self, request: web.Request) -> None:
-        given = request.headers.get("Authorization", "").encode(errors="replace")
-        is_open = not self._authorization or request.path == _HEALTH
-        if not (is_open or hmac.compare_digest(given, self._authorization or b"")):
-            cause = "the header Authorization must be `Bearer` and the token"
-            raise Refusal(grpc.StatusCode.UNAUTHENTICATED, cause)
 
     async def _health(self, _: web.Request) -> web.Response:
         is_ready = self._ranker.is_ready
         return _json({"ready": is_ready}, 200 if is_ready else 503)
 
+    async def _page(self, request: web.Request) -> web.Response:
+        render, query = self._status_page.render, dict(request.query)
+        page = await self._loop.run_in_executor(self._rendering, render, query)
+        headers = {"Content-Security-Policy": POLICY, "Cache-Control": "no-store"}
+        return web.Response(body=page, content_type="text/html", charset="utf-8", headers=headers)
+
     async def _status(self, request: web.Request) -> web.Response:
-        return _json(_plain(self._ranker.status(_spec_of(request))))
+        return _json(plain(self._ranker.status(_spec_of(request))))
 
     async def _metadata(self, request: web.Request) -> web.Response:
-        model, spec = self._ranker.choose(_spec_of(request))
-        metadata = {"signature_def": _plain(signatures(model))}
-        return _json({"model_spec": _plain(spec), "metadata": metadata})
+        choice = self._ranker.router.route(_spec_of(request)).choose({})
+        metadata = {"signature_def": plain(signatures(choice.model))}
+        return _json({"model_spec": plain(choice.spec), "metadata": metadata})
 
     async def _predict(self, request: web.Request) -> web.Response:
-        return await self._post(request, self._score)
+        return await self._post(request, json_answers.scores)
 
     async def _recommend(self, request: web.Request) -> web.Response:
-        return await self._post(request, functools.partial(self._list, "context"))
+        return await self._post(request, functools.partial(json_answers.items, "context"))
 
     async def _similar(self, request: web.Request) -> web.Response:
-        return await self._post(request, functools.partial(self._list, "item"))
+        return await self._post(request, functools.partial(json_answers.items, "item"))
 
     async def _post(self, request: web.Request, answer: Callable) -> web.Response:
         body = await self._read_body(request)  # Until it has come, the request takes no place.
         deadline = time.monotonic() + MAX_SECONDS
         with self._ranker.admission.admitted(deadline) as enlarge:
-            arguments = body, _spec_of(request), deadline, enlarge
-            return await self._loop.run_in_executor(self._scoring, answer, *arguments)
+            given = self._ranker, body, _spec_of(request), deadline, enlarge
+            return await self._loop.run_in_executor(self._scoring, lambda: _json(answer(*given)))
+
+    async def _events(self, request: web.Request) -> web.Response:
+        self._access.require_right_to_change(request)
+        if not (intake := self._intake):
+            cause = "this ranker takes no events: run `monolith live`, or give --log-features"
+            raise Refusal(grpc.StatusCode.UNIMPLEMENTED, cause)
+        versions, key = self._ranker.router.matching(_spec_of(request)), request.headers.get(_KEY)
+        body = await self._read_body(request)
+
+        def store() -> tuple[Events, Receipt]:
+            events = parse_events(body, key)
+            return events, intake.take(events, versions)
+
+        if self._event_places.locked():
+            cause = f"{_MAX_EVENT_REQUESTS} requests with events are under way; try again"
+            raise Refusal(grpc.StatusCode.RESOURCE_EXHAUSTED, cause)
+        async with self._event_places:
+            events, receipt = await self._loop.run_in_executor(self._storing, store)
+        answer = {"accepted": len(events.rows) + len(events.actions), "repeat": not receipt.is_new}
+        if events.wait:
+            steps = receipt.until_served
+            answer["served"] = steps is not None and await _finishes(steps)
+        return _json(answer)
 
     async def _read_body(self, request: web.Request) -> bytes:
         def cancel(why: Refusal) -> None:
@@ -148,43 +192,29 @@ class RestApi:
         except (web.RequestPayloadError, ConnectionError):
             raise invalid("the body is cut short or garbled") from None
 
-    def _score(
-        self, body: bytes, spec: ModelSpec, deadline: float, enlarge: Enlarge
-    ) -> web.Response:
-        if len(body) > SMALL_BODY_BYTES:
-            enlarge()
-        request = JsonRequest(body)
-        spec.signature_name = request.signature_name
-        model, spec = self._ranker.choose(spec)
-        inputs, count = request.inputs(model.plan.inputs)
-        scores = self._ranker.scores(model, inputs, count, deadline, request.tag, enlarge)
-        about = {"model_spec": _plain(spec), "request_id": request.tag.request_id}
-        return _json(request.answer(model.outputs, scores) | about)
 
-    def _list(
-        self, subject: str, body: bytes, spec: ModelSpec, deadline: float, enlarge: Enlarge
-    ) -> web.Response:
-        if len(body) > SMALL_BODY_BYTES:
-            enlarge()
-        request = list_request(body, subject)
-        model, spec = self._ranker.choose(spec)
-        items, scores = self._ranker.items(model, request, deadline, enlarge)
-        pairs = zip(items, scores.tolist(), strict=True)
-        listed = [{"item": i, "score": s if math.isfinite(s) else None} for i, s in pairs]
-        about = {"model_spec": _plain(spec), "request_id": request.tag.request_id}
-        return _json({"items": listed} | about)
+async def _finishes(steps: Iterator[None]) -> bool:
+    """Within MAX_SECONDS."""
+    deadline = time.monotonic() + MAX_SECONDS
+    for _ in steps:
+        if time.monotonic() > deadline:
+            return False
+        await asyncio.sleep(_SERVED_POLL_SECONDS)
+    return True
+
+
+def _refused(request: web.Request, refusal: Refusal) -> web.Response:
+    status = 507 if isinstance(refusal, NoSpace) else _HTTP_STATUSES[refusal.status]
+    response = _json({"error": str(refusal)}, status)
+    if status == 401 and request.path == STATUS_PAGE:
+        response.headers["WWW-Authenticate"] = 'Basic realm="The token is the password"'
+    return response
 
 
 def _spec_of(request: web.Request) -> ModelSpec:
     path = request.match_info
     version = {"value": int(path["version"])} if "version" in path else None
     return ModelSpec(name=path["name"], version=version, version_label=path.get("label"))
-
-
-def _plain(message: Any) -> dict[str, Any]:
-    return MessageToDict(
-        message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
-    )
 
 
 def _json(content: dict[str, Any], status: int = 200) -> web.Response:

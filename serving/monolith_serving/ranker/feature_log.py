@@ -1,110 +1,133 @@
 """Logs the features of ranked candidates, off the request's thread."""
 
-import dataclasses
 import logging
-import queue
-import re
 import threading
 import time
-import uuid
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
 from prometheus_client import Counter
 
+from monolith_base.background import PeriodicTask
+from monolith_serving.quality.served import ServedQuality, ServedVersion
 from monolith_serving.ranker.candidates import invalid, named
-from monolith_streaming import EventLogger, Kafka
-from monolith_streaming.errors import Unreachable
-from monolith_streaming.topic import require_topics
+from monolith_serving.ranker.log_tag import LogTag
+from monolith_serving.ranker.routing import Choice
+from monolith_streaming import examples, logs, messages
 from monolith_streaming.values import plain
 
 LOGGED = Counter("monolith_logged_features", "Candidates, by their fate.", ["fate"])
 _MAX_WAITING_BYTES = 64 << 20
 _REQUEST_BYTES = 1024  # What a waiting request takes beside its inputs.
+_WRITE_SECONDS = 0.05
+_LOGS_AT_ONCE = 2000
 _log = logging.getLogger("monolith")
 
 
-@dataclasses.dataclass(frozen=True)
-class LogSettings:
-    kafka: Kafka
-    topic: str
+class Sink(Protocol):
+    """Kafka's topic, or a local joiner. It gives the actions that it hears of to `quality`."""
+
+    quality: ServedQuality
     item_input: str  # The input whose value is the item id.
+    requires_item: bool  # Otherwise a request without it is answered, and not logged.
+
+    def write(self, features: Sequence[Any], until: float) -> None:
+        """With these `FeatureLog`s it has all from before that time."""
 
 
-@dataclasses.dataclass(frozen=True)
-class LogTag:
-    """What a request says of its own logging."""
-
+class _Ranking(NamedTuple):
     request_id: str
-    top_k: int | None
-
-    @classmethod
-    def of(cls, request_id: Any, top_k: Any) -> "LogTag":
-        if request_id is not None and not _is(request_id, r"[ -~]{1,256}"):
-            raise invalid("a request id has 1 to 256 printable ASCII characters")
-        if top_k is not None and not _is(top_k, r"[0-9]{1,9}"):
-            raise invalid("log_top_k must be a whole number from 0 up")
-        return cls(request_id or uuid.uuid4().hex, top_k and int(top_k))
+    time: float
+    choice: Choice
+    inputs: Mapping[str, pa.Array]
+    chosen: np.ndarray  # The places of the candidates to log, the best first.
+    scores: np.ndarray  # Theirs.
+    bytes: int
 
 
 class FeatureLog:
     """What it cannot keep up with it drops and counts, a whole request at a time."""
 
-    def __init__(self, settings: LogSettings):
-        self._item = settings.item_input
-        try:
-            require_topics(settings.kafka, [settings.topic])
-        except Unreachable as error:  # Serving must be able to start without it.
-            _log.warning("%s; features wait for it in memory", error)
-        self._logger = EventLogger(settings.kafka, features=settings.topic, check=False)
-        self._waiting: queue.SimpleQueue = queue.SimpleQueue()
-        self._waiting_bytes = self._lost = 0
+    def __init__(self, sink: Sink):
+        self.quality, self._sink = sink.quality, sink
+        self._waiting: list[_Ranking] = []
+        self._waiting_bytes, self._has_warned = 0, False
         self._lock = threading.Lock()
-        self._thread = threading.Thread(target=self._write, daemon=True)
-        self._thread.start()
+        self._writing = PeriodicTask(self._write, _WRITE_SECONDS, "logging features")
 
-    def add(self, tag: LogTag, inputs: Mapping[str, pa.Array], scores: np.ndarray) -> None:
+    def add(
+        self, tag: LogTag, choice: Choice, inputs: Mapping[str, pa.Array], scores: np.ndarray
+    ) -> None:
         """Each input has a value for each score, or one for all."""
-        chosen = np.argsort(-scores[:, 0], kind="stable")[: tag.top_k]
-        if not len(chosen):
+        chosen, item = np.argsort(-scores, kind="stable")[: tag.top_k], self._sink.item_input
+        if len(chosen) and item not in inputs and self._sink.requires_item:
+            raise invalid(f"the ranker logs features by {named(item)}, which is not given")
+        if not len(chosen) or item not in inputs:
             return
-        if self._item not in inputs:
-            raise invalid(f"the ranker logs features by {named(self._item)}, which is not given")
-        size = _REQUEST_BYTES + chosen.nbytes + sum(values.nbytes for values in inputs.values())
+        size = _REQUEST_BYTES + 2 * chosen.nbytes + sum(v.nbytes for v in inputs.values())
         with self._lock:
             if self._waiting_bytes + size > _MAX_WAITING_BYTES:
                 LOGGED.labels("dropped").inc(len(chosen))
                 return
             self._waiting_bytes += size
-        self._waiting.put((size, tag.request_id, time.time(), inputs, chosen))
+            given = choice, inputs, chosen, scores[chosen], size
+            self._waiting.append(_Ranking(tag.request_id, time.time(), *given))
 
     def close(self) -> None:
-        self._waiting.put(None)
-        self._thread.join(5)
-        self._logger.close(5)
+        self._writing.stop()
+        self._write()
 
     def _write(self) -> None:
-        has_warned = False
-        for size, request_id, moment, inputs, chosen in iter(self._waiting.get, None):
-            shared = {name: _cells(v)[0] for name, v in inputs.items() if len(v) == 1}
-            own = {name: _cells(v.take(chosen)) for name, v in inputs.items() if len(v) != 1}
-            for row in range(len(chosen)):
-                features = shared | {name: values[row] for name, values in own.items()}
-                try:
-                    item = _item_id(features[self._item])
-                    self._logger.log_features(request_id, item, features, time=moment)
-                    LOGGED.labels("queued").inc()
-                except ValueError as error:
-                    LOGGED.labels("unfit").inc()
-                    if not has_warned:
-                        _log.warning("a candidate's features cannot be logged: %s", error)
-                    has_warned = True
+        with self._lock:
+            rankings, self._waiting, now = self._waiting, [], time.time()
+        try:
+            features: list[Any] = []
+            for ranking in rankings:
+                if len(features) >= _LOGS_AT_ONCE:
+                    self._sink.write(features, ranking.time)
+                    features = []
+                features += self._logs_of(ranking)
+            self._sink.write(features, now)
+        finally:
             with self._lock:
-                self._waiting_bytes -= size
-            lost, self._lost = self._logger.dropped - self._lost, self._logger.dropped
-            LOGGED.labels("lost").inc(lost)
+                self._waiting_bytes -= sum(ranking.bytes for ranking in rankings)
+
+    def _logs_of(self, ranking: _Ranking) -> list[Any]:
+        features, places = [], []
+        for place, cells in enumerate(_candidates(ranking)):
+            try:
+                log = messages.FeatureLog(features=logs.to_example(cells))
+                item = _item_id(cells[self._sink.item_input])
+                logs.stamp(log, ranking.request_id, item, ranking.time)
+            except ValueError as error:
+                LOGGED.labels("unfit").inc()
+                if not self._has_warned:
+                    _log.warning("a candidate's features cannot be logged: %s", error)
+                self._has_warned = True
+            else:
+                features.append(log)
+                places.append(place)
+        LOGGED.labels("queued").inc(len(features))
+        model, label = (
+            ranking.choice.version.model,
+            next(iter(ranking.choice.model.tasks.values()), None),
+        )
+        version = ServedVersion(model.name, model.version, label)
+        self.quality.add_shown(version, ranking.choice.user, features, ranking.scores[places])
+        return features
+
+
+def _candidates(ranking: _Ranking) -> Iterator[dict[str, Any]]:
+    """The features of each, and how it was served."""
+    inputs = ranking.inputs.items()
+    shared = {name: _cells(values)[0] for name, values in inputs if len(values) == 1}
+    shared[examples.MODEL_VERSION] = str(ranking.choice.version.model.version)
+    own = {name: _cells(values.take(ranking.chosen)) for name, values in inputs if len(values) != 1}
+    own[examples.SCORE] = ranking.scores.astype(np.float32).astype(str).tolist()
+    own[examples.POSITION] = list(map(str, range(1, len(ranking.chosen) + 1)))
+    return (shared | dict(zip(own, row, strict=True)) for row in zip(*own.values(), strict=True))
 
 
 def _cells(values: pa.Array) -> list:
@@ -118,7 +141,3 @@ def _item_id(value: Any) -> Any:
     """As an application would spell it: a column of shape [n, 1] and 42.0 both give 42."""
     (value,) = value if isinstance(value, list) else [value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-def _is(value: Any, pattern: str) -> bool:
-    return isinstance(value, str) and bool(re.fullmatch(pattern, value))

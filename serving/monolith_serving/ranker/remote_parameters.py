@@ -40,6 +40,12 @@ class RemoteParameters:
             return None
         return f"{self._model} needs a replica of each shard, and {self._pool.describe_replicas()}"
 
+    @property
+    def age(self) -> float:
+        """Of the oldest replica."""
+        shards = self._pool.shards_of(self._model.run)
+        return max((model.age_seconds for held in shards for _, model in held), default=0.0)
+
     def close(self) -> None:
         self._fetching.stop()
 

@@ -15,7 +15,7 @@ from monolith_features.attributes import Attributes
 from monolith_features.id_mapper import NO_ID, map_keys, map_lists
 from monolith_features.stateful.schema import StatefulSchema
 from monolith_serving.ranker.candidates import invalid, named
-from monolith_serving.ranker.feature_log import LogTag
+from monolith_serving.ranker.log_tag import LogTag
 from monolith_serving.ranker.remote_parameters import RemoteParameters
 from monolith_serving.replica.follower import Follower
 from monolith_serving.retrieval.filters import ItemFilter

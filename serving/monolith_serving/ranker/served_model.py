@@ -26,7 +26,7 @@ from monolith_serving.ranker.metrics import RequestMetrics
 from monolith_serving.ranker.remote_parameters import RemoteParameters
 from monolith_serving.ranker.served_lists import ServedLists
 from monolith_serving.replica.follower import Follower
-from monolith_serving.scoring.description import attributes_of, schema_of
+from monolith_serving.scoring.description import attributes_of, labels_of, schema_of
 from monolith_serving.scoring.outputs import NO_LABEL, Outputs
 from monolith_serving.scoring.tower_graph import WeightTensors, load_tower
 
@@ -37,17 +37,17 @@ class ServedModel:
     def __init__(self, snapshot: Snapshot, connect: Callable[[], Follower | RemoteParameters]):
         described = snapshot.state.model
         schema = schema_of(described)
-        self._schema, self._attributes = schema, attributes_of(snapshot)
+        self.schema, self.attributes = schema, attributes_of(snapshot)
         self._memory = Memory(stateful) if (stateful := with_state(schema)) else None
-        self.plan = plan_for(schema, self._attributes, max_values=SMALL_VALUES).for_scoring()
-        self._outputs, self._has_label = Outputs(described), bool(described.tasks)
-        self.outputs = self._outputs.names
+        self.plan = plan_for(schema, self.attributes, max_values=SMALL_VALUES).for_scoring()
+        self._outputs = Outputs(described)
+        self.outputs, self.tasks = self._outputs.names, labels_of(described)
         self._pooling = Pooling(schema)
         self._row_bytes = 4 * np.array([table.row_dim for table in schema.pooled_tables.values()])
         self._metrics = RequestMetrics(described.name, self.plan.required)
         self._prepare = unchecked(self._preparing(self.plan).get_concrete_function())
         # Only running the transforms shows how many values they make.
-        large = plan_for(schema, self._attributes, max_values=candidates.MAX_VALUES)
+        large = plan_for(schema, self.attributes, max_values=candidates.MAX_VALUES)
         self._prepare_large = self._preparing(large)
         self._batcher = Batcher(self._score)
         self._fingerprints: dict[str, int] = {}
@@ -64,12 +64,12 @@ class ServedModel:
         if latest == known:
             return
         if known:
-            self._attributes |= attributes_of(snapshot)
+            self.attributes |= attributes_of(snapshot)
         if latest.get(TOWER) != known.get(TOWER):
             self._load_tower(snapshot)
-        if schema := recommending(self._schema):
+        if schema := recommending(self.schema):
             tower = load_tower(snapshot.read(USER_TOWER))
-            self.lists = ServedLists(schema, self._attributes, tower, lambda: self.parameters)
+            self.lists = ServedLists(schema, self.attributes, tower, lambda: self.parameters)
         self._fingerprints = latest
 
     @property
@@ -88,7 +88,7 @@ class ServedModel:
         self, inputs: Mapping[str, pa.Array], count: int, deadline: float, enlarge: Enlarge
     ) -> np.ndarray:
         """[count, tasks], from inputs that have `count` values or one."""
-        if not self._has_label:
+        if not self.tasks:
             raise candidates.invalid(NO_LABEL)
         if not count:
             return np.zeros((0, len(self.outputs)), np.float32)
@@ -101,7 +101,7 @@ class ServedModel:
         self, inputs: Mapping[str, pa.Array], count: int, deadline: float, enlarge: Enlarge
     ) -> dict[str, pa.Array]:
         """The histories and counts of those candidates, as columns to log."""
-        if not (self._memory and self._has_label and count):
+        if not (self._memory and self.tasks and count):
             return {}
         columns = candidates.spread(inputs, self.plan.inputs, count, enlarge)
         batch = Batch.unlabelled(*map(view, self._transformed(columns, enlarge)))
@@ -117,7 +117,7 @@ class ServedModel:
         finish = unchecked(tf.function(logits, autograph=False).get_concrete_function(*specs))
         # TensorFlow optimizes a graph at its first call, which no request should wait for.
         self._transformed(dict.fromkeys(self.plan.inputs, pa.nulls(1)), lambda: None)
-        empty = Batch.empty(len(self._schema.sparse), sum(self._schema.dense_dims), 0).padded(1)
+        empty = Batch.empty(len(self.schema.sparse), sum(self.schema.dense_dims), 0).padded(1)
         weights = [tf.zeros(spec.shape, spec.dtype) for spec in tower.input_signature[2]]
         finish(tf.zeros([0]), *self._deduplicated(empty), weights)
         self._tower, self._finish = tower, finish
@@ -126,7 +126,7 @@ class ServedModel:
         def read(ids: np.ndarray, splits: np.ndarray) -> np.ndarray:
             return self.parameters.read(ids, splits, deadline)
 
-        return State(self._schema.tables, read)
+        return State(self.schema.tables, read)
 
     def _score(
         self, columns: Mapping[str, pa.Array], count: int, deadline: float, enlarge: Enlarge

@@ -15,6 +15,7 @@ from monolith_base.files import Location
 from monolith_base.network import Network
 from monolith_ops.table_spec import Encoding, overlap, slices_of
 from monolith_ps.control.files import POLL_SECONDS, Control
+from monolith_ps.control.forgotten import Forgotten
 from monolith_ps.control.records import Trainers
 from monolith_ps.snapshot.identity import ModelIdentity
 from monolith_ps.snapshot.manifest import is_committed
@@ -53,6 +54,7 @@ class Follower:
             addresses=list(settings.trainers), tls=bool(settings.network.tls_ca)
         )
         self._loaded = 0  # The snapshot whose rows the replica has, if no delta has come since.
+        self._forgotten = 0  # How many of the run's forgettings the replica has had.
         self._next_snapshot_check = 0.0
         self._lock = threading.Lock()
         self._poll()
@@ -65,6 +67,11 @@ class Follower:
     @property
     def outage(self) -> str | None:
         return None if self.is_ready else "its rows are being loaded"
+
+    @property
+    def age(self) -> float:
+        assert self.replica
+        return self.replica.age
 
     @property
     def weights(self) -> Weights:
@@ -100,7 +107,14 @@ class Follower:
             is_undone = self.replica and control.rollbacks > self.replica.reached.rollbacks
             if is_undone or time.monotonic() >= self._next_snapshot_check:
                 self._load_if_behind(control.directory)
+            self._forget(control.directory)
         self._follow(self._given or (control.trainers if control else None))
+
+    def _forget(self, directory: Location) -> None:
+        """By itself, since training may be down or sync held."""
+        if self.replica and (records := Forgotten(directory).after(self._forgotten)):
+            self.replica.forget(records)
+            self._forgotten += len(records)
 
     def _load_if_behind(self, directory: Location) -> None:
         self._next_snapshot_check = time.monotonic() + _TIMEOUT_SECONDS
@@ -117,6 +131,7 @@ class Follower:
                     raise
                 continue  # Training has removed it meanwhile, so there is a newer one.
             _log.info("%s: loaded %s", replica.model, snapshot.folder)
+            self._forgotten = snapshot.state.forgotten
             self._loaded, self._next_snapshot_check = (
                 snapshot.number,
                 time.monotonic() + _TIMEOUT_SECONDS,

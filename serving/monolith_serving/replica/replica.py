@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +10,11 @@ import numpy as np
 from monolith_features.stateful.layouts import VECTORS_NAME
 from monolith_ops.table_set import TableSet
 from monolith_ops.table_spec import ALL_SLICES, Encoding, Table
+from monolith_ps.control.records import Forgetting
 from monolith_ps.snapshot import named_tensors, sections
 from monolith_ps.snapshot.identity import ModelIdentity
 from monolith_ps.snapshot.reader import DENSE, Snapshot
+from monolith_ps.snapshot.removals import removal_chunk
 from monolith_serving.retrieval.index import ItemIndex
 
 
@@ -89,6 +91,10 @@ class Replica:
             self._positions |= dict.fromkeys(slices, position)
             self.reached = min(self._positions.values())
             self._advanced.notify_all()
+
+    def forget(self, records: Iterable[Forgetting]) -> None:
+        self.tables.remove(removal_chunk(records, self.model.dims), self.slices)
+        self._update_index()
 
     def wait_for(self, moment: float, seconds: float) -> bool:
         """Whether it gets all that was published up to `moment`, within so many seconds."""

@@ -11,12 +11,15 @@ from monolith_base.files import Location
 from monolith_base.network import Network, Server, is_loopback
 from monolith_ops.table_spec import Encoding
 from monolith_ps.snapshot.reader import Snapshot
+from monolith_serving.api.events import Intake
 from monolith_serving.api.grpc_api import GrpcApi
 from monolith_serving.api.grpc_lists import GrpcLists
 from monolith_serving.api.rest_api import RestApi
 from monolith_serving.catalog import Catalog
 from monolith_serving.ranker.candidates import MAX_REQUEST_BYTES
-from monolith_serving.ranker.feature_log import FeatureLog, LogSettings
+from monolith_serving.ranker.feature_log import FeatureLog, Sink
+from monolith_serving.ranker.kafka_log import KafkaLog, LogSettings
+from monolith_serving.ranker.overview import Overview
 from monolith_serving.ranker.ranker import Ranker
 from monolith_serving.ranker.remote_parameters import RemoteParameters
 from monolith_serving.ranker.replica_pool import ReplicaPool
@@ -30,6 +33,7 @@ from monolith_serving.scoring.description import schema_of
 # They refuse what is too much, and answer health checks, while all others score.
 _SPARE_THREADS = 8
 _LATE_UPLOAD_SECONDS = 0.1
+_TAKEOVER_SECONDS = 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +44,8 @@ class RankerSettings:
     max_requests: int = 32
     labels: Mapping[str, int] = dataclasses.field(default_factory=dict)
     network: Network = dataclasses.field(default_factory=Network)
-    log: LogSettings | None = None
+    log: LogSettings | Sink | None = None
+    intake: Intake | None = None
 
     def __post_init__(self) -> None:
         if not (self.token or is_loopback(self.network.bind) or self.network.insecure):
@@ -61,15 +66,18 @@ class _RankerRole(Role):
 
     def _load(self, folder: Location, snapshot: Snapshot) -> ServedModel:
         columns = schema_of(snapshot.state.model).columns()
-        if (log := self._settings.log) and log.item_input not in columns:
+        if isinstance(log := self._settings.log, LogSettings) and log.item_input not in columns:
             hint = suggestion(log.item_input, columns)
             raise InputError(f"--item-input: {folder} has no input {log.item_input!r}; {hint}")
         return ServedModel(snapshot, lambda: self._parameters(folder, snapshot))
 
     def _serve(self, services: Mapping[str, Any]) -> None:
         settings = self._settings
-        log = FeatureLog(settings.log) if settings.log else None
-        if log:
+        sink, log = settings.log, None
+        if sink:
+            log = FeatureLog(
+                self.enter_context(KafkaLog(sink)) if isinstance(sink, LogSettings) else sink
+            )
             self.callback(log.close)
         self.ranker = Ranker(self.catalog, settings.max_requests, log)
         self.callback(self.catalog.close)
@@ -86,9 +94,13 @@ class _RankerRole(Role):
             interceptors=[uploads],
         )
         self.callback(self.server.drain)
-        self.rest = RestApi(self.ranker, settings.network, settings.http_port, settings.token)
+        self.overview = overview = self.enter_context(Overview(self.ranker))
+        listening = settings.network, settings.http_port, settings.token
+        self.rest = RestApi(self.ranker, overview, settings.intake, *listening)
         self.callback(self.rest.drain)
         self._watch(self.catalog, lambda: self.ranker.is_ready)
+        takeovers = PeriodicTask(overview.warn_of_takeovers, _TAKEOVER_SECONDS, "versions", delay=0)
+        self.callback(takeovers.stop)
 
 
 class RemoteRanker(_RankerRole):

@@ -1,0 +1,1 @@
+"""How well what was served has done with users."""
