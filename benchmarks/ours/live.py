@@ -24,6 +24,7 @@ JOBS = {
 ROWS_A_REQUEST = 100
 _POSTERS = 4
 _ROUND_SECONDS, _PAUSE_SECONDS = 10, 0.01
+_RANKING_PAUSE_SECONDS = 0.04
 _CANDIDATES, _SHOWN = 100, 10
 _USERS, _ITEMS = 100_000, 10_000
 
@@ -97,7 +98,7 @@ def ranking_rounds(rate: int) -> Rounds:
             times, end = [], time.monotonic() + _ROUND_SECONDS
             while time.monotonic() < end:
                 times.append(1000 * seconds_of(caller.rank, next(users)))
-                time.sleep(_PAUSE_SECONDS)
+                time.sleep(_RANKING_PAUSE_SECONDS)
             accepted = posted.result() if posted else 0
             behind = seconds_of(caller.ask, "events", {"rows": [], "wait": True})
             yield {

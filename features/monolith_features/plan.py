@@ -74,6 +74,8 @@ class Plan:
         parsed = [(step.kind, step.column) for step in steps if step.inputs[0].kind == "column"]
         self.id_columns = {column for kind, column in parsed if kind == "id"}
         self.number_columns = {column for kind, column in parsed if kind == "number"}
+        self.has_only_ids = all(f.keeps_ids and not f.split for f in schema.features.values())
+        self.has_only_ids &= not self.number_columns
         self.dense_columns = [  # One for each of a batch's dense values.
             schema.column_of(name)
             for name in schema.dense

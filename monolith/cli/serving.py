@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -49,8 +48,6 @@ ExamplesTopic = Annotated[str, typer.Option(metavar="TOPIC", help="Likewise, for
 Impression = Annotated[
     str | None, typer.Option(metavar="KIND", help="The joiner's, for the served figures.")
 ]
-# How long a ranking may wait for Python while training or an event has it. By default, 5 ms.
-_SWITCH_SECONDS = 0.0002
 
 
 def live(
@@ -95,7 +92,6 @@ def live(
     role = LiveRole(job, job_file, roles.run_folder(job, out), settings, also or (), show)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with printing.telling_of_a_stop(), role:
-        sys.setswitchinterval(_SWITCH_SECONDS)
         _announce_and_wait(role.ranker, as_json, takes_events=True)
 
 

@@ -5,7 +5,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -16,8 +16,8 @@ from monolith_streaming.errors import StreamError
 from monolith_streaming.local.event_log import TOPIC, EventLog
 from monolith_streaming.topic import Offsets
 
-# An event waits at most this long for others. Each range has a cost, however small it is.
-_GATHER_SECONDS = 0.05
+# How often it looks. A range has a cost however small it is, so a busy log gathers for longer.
+_QUIET_SECONDS, _BUSY_SECONDS = 0.04, 0.15
 _log = logging.getLogger("monolith")
 
 
@@ -35,17 +35,8 @@ class LogStream:
 
 
 class LogReader:
-    """`current_step` gives the last step that training has begun."""
-
-    def __init__(
-        self,
-        stream: LogStream,
-        trained: TopicPosition | None,
-        step_size: int,
-        current_step: Callable[[], int],
-    ):
-        self._stream, self._log = stream, stream.log
-        self._step_size, self._current_step = step_size, current_step
+    def __init__(self, stream: LogStream, trained: TopicPosition | None, step_size: int):
+        self._stream, self._log, self._step_size = stream, stream.log, step_size
         self.topic_id: str | None = self._log.id
         self._position = self._first_offset(trained)
         self.start, self.ends = {0: self._position}, {0: self._log.end}
@@ -62,15 +53,15 @@ class LogReader:
             is_ending, self.ends = self._stream.deadline < math.inf, {0: self._log.end}
             if is_ending and self.is_drained:
                 return
-            size = min(self.ends[0] - self._position, max(RANGE_RECORDS, self._step_size))
-            # While earlier steps wait, a part of a batch would only make the queue longer.
-            if size >= self._step_size or self._current_step() < step - 1:
-                size -= size % self._step_size
+            started = time.monotonic()
+            waiting = min(self.ends[0] - self._position, max(RANGE_RECORDS, self._step_size))
+            size = waiting // self._step_size * self._step_size or waiting
             taken = self._take(step, size) if size else None
             yield taken
             step += taken[0].steps if taken else 0
-            if size < RANGE_RECORDS // 2:
-                time.sleep(_GATHER_SECONDS)
+            if waiting < RANGE_RECORDS:
+                pause = _BUSY_SECONDS if size >= self._step_size else _QUIET_SECONDS
+                time.sleep(max(0, started + pause - time.monotonic()))
 
     def steps_of(self, chosen: OffsetRange, records: Records) -> Iterator[tuple[int, Offsets]]:
         for number in range(1, chosen.steps + 1):

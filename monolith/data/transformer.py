@@ -1,8 +1,10 @@
 """Turns a chunk of rows into a batch of examples, and marks the rows that are bad."""
 
+import dataclasses
 from collections.abc import Mapping
 
 import numpy as np
+import pyarrow as pa
 
 from monolith.data import joined
 from monolith.data.chunk import Chunk, may_contain
@@ -12,7 +14,6 @@ from monolith.data.source import Data
 from monolith_features.batch import Batch
 from monolith_features.label import Label
 from monolith_features.plan import Plan
-from monolith_ops.tf.arrays import view
 
 # A spreadsheet saves an id of 12 digits or more as 1.23457E+11. By the id mapping's version.
 _ROUNDED_IDS = {
@@ -36,15 +37,7 @@ class Transformer:
 
     def transform(self, source: str, chunk: Chunk, times: np.ndarray) -> Batch:
         """Of the good rows."""
-        with naming(source):
-            columns, faults = self._plan.pack(chunk.columns), list(self._plan.check(chunk.columns))
-        ids, id_weights, lengths, dense, problems = map(view, self._plan.run(columns))
-        for name in self._plan.id_columns:
-            _refuse_rounded_ids(chunk, name, self._plan.id_version)
-        for row, column, cause in [*self._plan.explain(problems), *faults]:
-            chunk.refuse([row], column, cause)
-        if self._labels:
-            self._refuse_huge_values(chunk, dense)
+        batch = self._features_of(source, chunk)
         labels = self._read_labels(chunk)
         if joined.is_joined(chunk) and self._labels:
             terms = joined.loss_terms(chunk, labels, self._labels)
@@ -52,16 +45,30 @@ class Transformer:
             zeros = np.zeros_like(labels)
             mask = np.isfinite(labels).astype(np.float32)
             terms = joined.LossTerms(np.nan_to_num(labels), mask, zeros, zeros)
-        batch = Batch(
-            ids,
-            id_weights,
-            lengths,
-            dense,
-            time=times,
-            weight=self._read_weights(chunk),
-            **terms._asdict(),
-        )
+        weights = self._read_weights(chunk)
+        batch = dataclasses.replace(batch, time=times, weight=weights, **terms._asdict())
         return batch.take(chunk.good_rows()) if chunk.bad else batch
+
+    def check(self, source: str, chunk: Chunk) -> None:
+        """Marks the rows that `transform` would, in columns of text. It may need no graph."""
+        # Any text is an id, but for some that spell a number with an exponent.
+        columns = (chunk.columns[name] for name in self.id_columns)
+        if not self._plan.has_only_ids or any(map(_may_have_exponent, columns)):
+            self._features_of(source, chunk)
+        self._read_labels(chunk)
+        self._read_weights(chunk)
+
+    def _features_of(self, source: str, chunk: Chunk) -> Batch:
+        with naming(source):
+            batch, problems = self._plan.batch_of(chunk.columns)
+            faults = list(self._plan.check(chunk.columns))
+        for name in self._plan.id_columns:
+            _refuse_rounded_ids(chunk, name, self._plan.id_version)
+        for row, column, cause in [*problems, *faults]:
+            chunk.refuse([row], column, cause)
+        if self._labels:
+            self._refuse_huge_values(chunk, batch.dense)
+        return batch
 
     def _refuse_huge_values(self, chunk: Chunk, dense: np.ndarray) -> None:
         for row, feature in np.argwhere(np.abs(dense) > _MAX_DENSE):
@@ -76,7 +83,7 @@ class Transformer:
             if label.regression:
                 wrong, cause = np.abs(values) > MAX_NUMBER, "is not a number from -1e12 to 1e12"
             elif label.at_least is None:
-                wrong = ~np.isin(values, (0, 1)) & ~np.isnan(values)
+                wrong = (values != 0) & (values != 1) & ~np.isnan(values)
                 cause = (
                     "is not 0 or 1. For ratings or counts, give the label an `at_least`, "
                     "or `regression: true`"
@@ -100,6 +107,13 @@ class Transformer:
         usable = (weights >= 0) & (weights <= MAX_NUMBER)
         chunk.refuse(np.flatnonzero(~usable), self._weight, "is not a weight from 0 to 1e12")
         return np.where(usable, weights, 0).astype(np.float32)
+
+
+def _may_have_exponent(column: pa.Array) -> bool:
+    if not pa.types.is_string(column.type):
+        return True
+    has_letter = may_contain(column, b"e") or may_contain(column, b"E")
+    return has_letter and bool(matches(column, r"^\s*[-+]?[\d.,]+[eE][-+]?\d+\s*$").any())
 
 
 def _refuse_rounded_ids(chunk: Chunk, name: str, id_version: int) -> None:

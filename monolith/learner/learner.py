@@ -102,7 +102,7 @@ class Learner:
         self.store = open_store(schema, self.dense, options.seed)
         self.batch_size = options.batch_size
         self.step_size = options.batch_size * self.store.workers
-        self.step = self._new_step(options)
+        self._options, self.step = options, self._new_step(options)
         graph = self.tower.graph if self.tower else None
         self.scorer = Scorer(schema, self.store, graph, lambda: variables)
         self._has_new_attributes = False  # They need a step, or no snapshot would take them.
@@ -216,17 +216,23 @@ class Learner:
         self._has_new_attributes = False
         if self.towers.is_announcing:
             self.state.step += 1
-            self._run_empty_step()
+            self._run_empty_steps(self.empty_batch)
         else:
             self.jump_to(self.state.step + 1)
         return True
 
-    def compile(self) -> None:
-        """Now, so that the first examples need not wait for it. It leaves the model as it was."""
+    def prepare_for_events(self) -> None:
+        """They come a few at a time. Rows learn from each at once, but steps on so few would shake
+        the towers, which wait for a full batch. It compiles now, so that no event waits for that."""
+        if not self.dense.accumulates:
+            self.dense.accumulate(self.batch_size)
+            self.step = self._new_step(self._options)
         self.plan.batch_of(dict.fromkeys(self.plan.required, pa.nulls(0)))
         if not self.towers.is_announcing:
             before = self.dense.state()
-            self._run_empty_step()
+            self._run_empty_steps(self.empty_batch)
+            if self.steps_at_once > 1:
+                self._run_empty_steps(self.empty_batch.padded(2 * self.batch_size))
             self.dense.load_state(before)
 
     def forget(self, records: Sequence[Forgetting]) -> bool:
@@ -302,10 +308,12 @@ class Learner:
         assert step
         return step
 
-    def _run_empty_step(self) -> None:
-        times = [self.state.clock.now] if self.state.time_column else []
+    def _run_empty_steps(self, batch: Batch) -> None:
+        """The batch has no ids."""
+        prepared = self.step.prepare(batch)
+        times = [self.state.clock.now] * prepared.steps if self.state.time_column else []
         with self._stepping:
-            self.step.run(self.step.prepare(self.empty_batch), times, self.state.step)
+            self.step.run(prepared, times, self.state.step)
 
     def _require_newer_than_state(self, times: np.ndarray) -> None:
         until = self._remembers_until if self.state.time_column else 0

@@ -18,13 +18,18 @@ OUTLIER_CAUSE = "a dense value or an id's weight is far beyond what the model ta
 
 def find_outliers(batch: Batch, scorer: Scorer, tasks: Mapping[str, Label]) -> np.ndarray:
     """Their places in the batch."""
+    if not len(suspects := find_suspects(batch)) or not tasks:
+        return suspects[:0]
+    centers, scales = np.transpose([(label.center, label.scale) for label in tasks.values()])
+    logits = (scorer.logits(batch.take(suspects)) - centers) / scales
+    return suspects[~(np.abs(logits) <= _LIMIT).all(axis=1)]
+
+
+def find_suspects(batch: Batch) -> np.ndarray:
+    """The places of those that may be outliers, whatever the model."""
     is_suspect = (np.abs(batch.dense) > _LIMIT).any(axis=1)
     if len(weights := batch.id_weights):
         # A mean divides by their sum, which tiny or negative ones can bring near 0.
         is_odd = (weights > _LIMIT) | ((weights < 1 / _LIMIT) & (weights != 0))
         is_suspect[np.repeat(np.arange(len(batch)), batch.lengths.sum(axis=1))[is_odd]] = True
-    if not len(suspects := np.flatnonzero(is_suspect & bool(tasks))):
-        return suspects
-    centers, scales = np.transpose([(label.center, label.scale) for label in tasks.values()])
-    logits = (scorer.logits(batch.take(suspects)) - centers) / scales
-    return suspects[~(np.abs(logits) <= _LIMIT).all(axis=1)]
+    return np.flatnonzero(is_suspect)

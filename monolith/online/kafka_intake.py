@@ -26,6 +26,8 @@ _POLL_SECONDS = 0.005
 class KafkaIntake:
     """Rows are checked as the model's newest version reads them."""
 
+    threads = 8  # They mostly wait for Kafka.
+
     def __init__(self, settings: LogSettings):
         self._settings = settings
         self._producer: Any = Producer(settings.kafka.client_settings() | PRODUCER | _ACKNOWLEDGED)

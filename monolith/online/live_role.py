@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 import logging
 import os
 import socket
@@ -22,6 +23,7 @@ from monolith_base.files import Location
 from monolith_base.network import join_address
 from monolith_ps.snapshot.reader import Snapshot
 from monolith_serving.api.client import RankerClient
+from monolith_serving.ranker.admission import return_free_memory
 from monolith_serving.roles.rankers import LocalRanker, RankerSettings
 from monolith_streaming.local import database
 from monolith_streaming.local.event_log import EventLog
@@ -84,6 +86,8 @@ class LiveRole(contextlib.ExitStack):
         self.callback(PeriodicTask(intake.trim, _TRIM_SECONDS, "trimming the log", delay=0).stop)
         settings = dataclasses.replace(self._settings, log=intake, intake=intake)
         self.ranker = self.enter_context(LocalRanker([directory, *self._also], settings))
+        gc.collect()
+        return_free_memory()  # What reading the files and compiling took.
 
     def _data(self) -> Data:
         """Files that were trained long ago need not be there any more."""

@@ -44,6 +44,7 @@ class LocalIntake:
     """It is also the `Sink` of the ranker's feature log."""
 
     requires_item = False
+    threads = 1  # More would take Python from the rankings, and store no more.
 
     def __init__(self, job: Job, directory: Location, log: EventLog, trainer: LogTrainer):
         learner = trainer.learner

@@ -1,9 +1,10 @@
 """Checks posted rows as training will read them, and turns them into examples."""
 
 import functools
+import itertools
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from monolith_serving.ranker.candidates import MAX_VALUES, invalid
 from monolith_streaming import examples, logs
 
 _MAX_AHEAD_SECONDS = 3600
-_MAX_KEYS = 10_000
+_MAX_KEYS, _MAX_KEY_CHARACTERS = 10_000, 256
 _SINGLE = {str, bool, bytes, type(None)}
 
 Row = dict[str, Any]
@@ -55,16 +56,11 @@ class RowEncoder:
         """A refusal names the first row that is bad."""
         if not given:
             return []
-        rows: list[Row] = []
-        try:
-            for row in given:
-                rows.append(self._with_our_names(row))
-        except InputError as error:
-            raise invalid(f"rows[{len(rows)}]: {error}") from None
+        rows = self._with_our_names(given)
         try:
             chunk = self._chunk_of(rows)
             times = self._read_times(chunk)
-            self._transformer.transform("rows", chunk, times)
+            self._transformer.check("rows", chunk)
         except InputError as error:
             raise invalid(str(error)) from None
         except tf.errors.InvalidArgumentError:
@@ -73,13 +69,21 @@ class RowEncoder:
             ) from None
         if chunk.bad:
             raise invalid(f"rows[{min(chunk.bad)}], {chunk.bad[min(chunk.bad)]}")
-        return list(self._examples(rows, chunk, times))
+        return self._examples(rows, chunk, times)
 
-    def _with_our_names(self, row: Row) -> Row:
-        if not _SINGLE.issuperset(map(type, row.values())):
-            row = self._flattened(row)
-        names = self._renamed(tuple(row))
-        return {names.get(key, key): cell for key, cell in row.items()} if names else row
+    def _with_our_names(self, given: Sequence[Row]) -> list[Row]:
+        cells = itertools.chain.from_iterable(map(dict.values, given))
+        flat = given if _SINGLE.issuperset(map(type, cells)) else map(self._flattened, given)
+        rows: list[Row] = []
+        for keys, alike in itertools.groupby(flat, tuple):
+            try:
+                names = self._renamed(keys)
+            except InputError as error:
+                raise invalid(f"rows[{len(rows)}]: {error}") from None
+            rows += (
+                ({names.get(k, k): v for k, v in row.items()} for row in alike) if names else alike
+            )
+        return rows
 
     def _flattened(self, row: Row) -> Row:
         """Of what is nested, only the fields that the model reads stay, under dotted names."""
@@ -93,7 +97,7 @@ class RowEncoder:
         if len(keys) > _MAX_KEYS:
             raise InputError(f"it has over {_MAX_KEYS:,} columns")
         for key in keys:
-            if key.startswith(OWN) or not key.isprintable():
+            if key.startswith(OWN) or not key.isprintable() or len(key) > _MAX_KEY_CHARACTERS:
                 raise InputError(f"no column can be named {key[:100]!a}")
         absent = {folded(name): name for name in set(self._read).difference(keys)}
         others = set(keys).difference(self._read)
@@ -109,9 +113,11 @@ class RowEncoder:
         columns: dict[str, pa.Array] = {}
         bad: dict[int, str] = {}
         for name in self._read:
-            cells = [row.get(name) for row in rows]
-            text = pa.large_binary() if bytes in map(type, cells) else pa.string()
-            columns[name], nested = json_cells.to_column(cells, text)
+            cells = list(map(dict.get, rows, itertools.repeat(name)))
+            try:
+                columns[name], nested = json_cells.to_column(cells, pa.string())
+            except pa.ArrowInvalid:  # Bytes that are no text.
+                columns[name], nested = json_cells.to_column(cells, pa.large_binary())
             bad |= dict.fromkeys(nested, f"column {name!r} {json_cells.RULE}")
         chunk = Chunk(columns, np.arange(len(rows)), bad=bad)
         chunk.add_empty(self._transformer.optional)
@@ -139,21 +145,16 @@ class RowEncoder:
         chunk.refuse(np.flatnonzero(is_ahead), self._time, "is over an hour in the future")
         return times
 
-    def _examples(self, rows: list[Row], chunk: Chunk, times: np.ndarray) -> Iterator[bytes]:
-        """Labels are floats, as in the joiner's examples."""
-        values = [(name, to_numbers(chunk.columns[name]).tolist()) for name in self._labels]
-        for number, time_ms in enumerate(np.round(1000 * times).astype(np.int64).tolist()):
-            row, labels = rows[number], []
-            for name, own in values:
-                row.pop(name, None)
-                if own[number] == own[number]:  # It is not NaN.
-                    labels.append((name, own[number]))
-            record = examples.encode_row(row, time_ms, tuple(labels))
-            if len(record) > logs.MAX_RECORD_BYTES:
-                largest = max(row, key=lambda name: len(str(row[name])))
-                limit = f"{logs.MAX_RECORD_BYTES >> 10} KiB"
-                raise invalid(f"rows[{number}] is over {limit}, with the column {largest[:100]!r}")
-            yield record
+    def _examples(self, rows: list[Row], chunk: Chunk, times: np.ndarray) -> list[bytes]:
+        labels = {name: to_numbers(chunk.columns[name]).tolist() for name in self._labels}
+        times_ms = np.round(1000 * times).astype(np.int64).tolist()
+        records = examples.encode_rows(rows, times_ms, labels)
+        if max(map(len, records)) > logs.MAX_RECORD_BYTES:
+            row = rows[number := max(range(len(rows)), key=lambda n: len(records[n]))]
+            largest = max(row, key=lambda name: len(str(row[name])))
+            limit = f"{logs.MAX_RECORD_BYTES >> 10} KiB"
+            raise invalid(f"rows[{number}] is over {limit}, with the column {largest[:100]!r}")
+        return records
 
 
 def require_labels(actions: Sequence[Any], tasks: Mapping[str, Label]) -> None:

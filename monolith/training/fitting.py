@@ -158,8 +158,9 @@ class Fitting:
         learner, store = self._learner, self._learner.store
         trained = learner.state.position.topics.get(stream.topic)
         if isinstance(stream, LogStream):
-            learner.compile()
-            yield LogReader(stream, trained, learner.batch_size, lambda: learner.state.step)
+            learner.prepare_for_events()
+            self._loop.pipeline.depth = 0  # More threads would only take Python from the ranker.
+            yield LogReader(stream, trained, learner.batch_size)
             return
         with Topic(Kafka(stream.brokers), stream.topic) as topic:
             given = topic, stream, trained, learner.batch_size

@@ -86,7 +86,7 @@ class TrainingLoop(contextlib.ExitStack):
     @property
     def steps_at_once(self) -> int:
         """How many steps a `Step` may hold. A report and the guard look at each by itself."""
-        is_watched = self.recorder or (self._sync_guard and self._sync_guard.sync)
+        is_watched = self.recorder or (self._sync_guard and self._sync_guard.checks_quality)
         return 1 if is_watched else self.learner.steps_at_once
 
     def run(self, source: Source, metrics: Metrics | None = None) -> None:

@@ -28,6 +28,10 @@ class SyncGuard(contextlib.ExitStack):
         self._on_rollback = on_rollback
         self.watch = self.enter_context(ControlWatch(directory, self._on_change))
 
+    @property
+    def checks_quality(self) -> bool:
+        return self._guard is not None
+
     @contextlib.contextmanager
     def guarding(self, options: SyncOptions) -> Iterator[None]:
         self.sync = options

@@ -13,7 +13,7 @@ from monolith.data.row_count import RowCount
 from monolith.data.source import Data
 from monolith.data.topic_reader import OffsetRange, RecordReader, Records
 from monolith.data.transformer import Transformer
-from monolith.learner.outliers import OUTLIER_CAUSE
+from monolith.learner.outliers import OUTLIER_CAUSE, find_suspects
 from monolith.learner.step import PreparedBatch
 from monolith.training.bad_records import BadRecords
 from monolith.training.loop import Step, TrainingLoop
@@ -41,6 +41,16 @@ class _TopicBatch:
     bad: int  # How many of its records are not in the batch for that reason,
     first_bad: str
     skipped: int  # and for a rollback.
+
+    @staticmethod
+    def concat(steps: Sequence["_TopicBatch"]) -> "_TopicBatch":
+        """Of steps that follow one another, and leave nothing out."""
+        if len(steps) == 1:
+            return steps[0]
+        batch = Batch.concat([step.batch for step in steps])
+        columns = zip(*(step.records for step in steps), strict=True)
+        records = Records._make(map(np.concatenate, columns))
+        return _TopicBatch(steps[0].step, batch, records, steps[-1].offsets, 0, "", 0)
 
 
 class TopicSource:
@@ -123,7 +133,21 @@ class TopicSource:
             steps.append(step)
             start = stop
         # A snapshot may have been taken within the range.
-        return [step for step in steps if step.step >= self._first_step] or [None]
+        return self._by_call([step for step in steps if step.step >= self._first_step]) or [None]
+
+    def _by_call(self, steps: list[_TopicBatch]) -> Sequence[_TopicBatch | None]:
+        """Joins runs of full steps, if the learner has been made ready for that."""
+        learner, calls = self._learner, []
+        most = self._loop.steps_at_once if learner.dense.accumulates else 1
+
+        def may_join(step: _TopicBatch) -> bool:
+            is_full = len(step.batch) == learner.batch_size and not (step.bad or step.skipped)
+            return most > 1 and is_full and not len(find_suspects(step.batch))
+
+        for are_joined, group in itertools.groupby(steps, may_join):
+            own, size = list(group), most if are_joined else 1
+            calls += [_TopicBatch.concat(own[n : n + size]) for n in range(0, len(own), size)]
+        return calls
 
     def _parse(self, records: Records) -> tuple[Batch, np.ndarray, dict[int, str], np.ndarray]:
         """The examples, their places among the records, why some are bad, and the skipped."""

@@ -1,7 +1,9 @@
 """The records of the examples topic: a tf.train.Example of features, labels and these keys."""
 
 import functools
-from collections.abc import Mapping
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from monolith_streaming.logs import to_example
@@ -34,29 +36,50 @@ def encode_example(
     return pairing.features + example.SerializeToString() + outcome
 
 
-def encode_row(
-    cells: Mapping[str, Any], time_ms: int, labels: tuple[tuple[str, float], ...]
-) -> bytes:
-    """An example that needed no pairing. It counts as a row of a file does."""
-    parts = [_encode_row_outcome(time_ms, labels)]
-    for name, cell in cells.items():
-        if type(cell) is str and cell.isascii():  # Most are, and protobuf takes ten times as long.
-            parts += _before_text(name, len(cell)), cell.encode()
-        else:
-            parts.append(to_example({name: cell}).SerializeToString())
-    return b"".join(parts)
+def encode_rows(
+    rows: Sequence[Mapping[str, Any]],
+    times_ms: Sequence[int],
+    labels: Mapping[str, Sequence[float]],
+) -> list[bytes]:
+    """Examples that needed no pairing, and count as the rows of a file do. `labels` take the place
+    of the rows' own cells, and have NaN for none."""
+    encode_outcome = functools.partial(_encode_row_outcome, tuple(labels))
+    outcomes = map(encode_outcome, zip(times_ms, *labels.values(), strict=True))
+    records: list[bytes] = []
+    # By column, so that no line of Python runs for each cell.
+    for names, group in itertools.groupby(rows, tuple):
+        alike = list(group)
+        parts: list[Iterable[bytes]] = [itertools.islice(outcomes, len(alike))]
+        for name, cells in zip(
+            names, zip(*(row.values() for row in alike), strict=True), strict=True
+        ):
+            parts += () if name in labels else _encode_cells(name, cells)
+        records += map(b"".join, zip(*parts, strict=True))
+    return records
 
 
-@functools.lru_cache(4096)
+def _encode_cells(name: str, cells: Sequence[Any]) -> list[Iterable[bytes]]:
+    """In one part or two. Most are text, for which protobuf would be far slower."""
+    try:
+        texts = list(map(str.encode, cells))
+    except (TypeError, UnicodeError):
+        return [[to_example({name: cell}).SerializeToString() for cell in cells]]
+    sizes = list(map(len, texts))
+    heads = {size: _before_text(name, size) for size in set(sizes)}
+    return [map(heads.__getitem__, sizes), texts]
+
+
+@functools.lru_cache(1024)
 def _before_text(name: str, size: int) -> bytes:
     """An example of one text ends with that text."""
     return to_example({name: bytes(size)}).SerializeToString().removesuffix(bytes(size))
 
 
 @functools.lru_cache
-def _encode_row_outcome(time_ms: int, labels: tuple[tuple[str, float], ...]) -> bytes:
-    example = Example()
+def _encode_row_outcome(names: tuple[str, ...], outcome: tuple) -> bytes:
+    example, (time_ms, *values) = Example(), outcome
     example.features.feature[TIME_MS].int64_list.value.append(time_ms)
+    labels = tuple(pair for pair in zip(names, values, strict=True) if not math.isnan(pair[1]))
     return example.SerializeToString() + _encode_outcome(labels, 1.0, None, is_sure=True)
 
 

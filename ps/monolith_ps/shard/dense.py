@@ -28,13 +28,34 @@ class DenseVariables:
         if self._optimized:
             optimizer.build(self._optimized)
         # An optimizer is dozens of tiny ops, which XLA makes a few.
-        self._compiled = tf.function(self._optimize, jit_compile=True, autograph=False)
+        self._compiled = tf.function(
+            lambda gradients, examples: self._optimize(gradients), jit_compile=True, autograph=False
+        )
         self._graph = tf.function(self._apply, autograph=False)
+        self.accumulates = False
 
     def apply(self, gradients: Sequence[Any], examples: Any) -> None:
         """One for each of `trainable`, as a mean over this many examples."""
         run = self._graph if tf.executing_eagerly() else self._apply
         run(gradients, tf.cast(examples, tf.float32))
+
+    def accumulate(self, examples: int) -> None:
+        """In graphs that are traced from now on, the optimizer waits for gradients of so many."""
+        sums = [tf.Variable(tf.zeros_like(variable)) for variable in self._optimized]
+        count = tf.Variable(0.0)
+
+        def optimize_and_clear() -> None:
+            self._optimize([total / count for total in sums])
+            for total in (*sums, count):
+                total.assign(tf.zeros_like(total))
+
+        def add(gradients: Sequence[tf.Tensor], more: tf.Tensor) -> None:
+            for total, gradient in zip(sums, gradients, strict=True):
+                total.assign_add(tf.math.multiply_no_nan(gradient, more))
+            tf.cond(count.assign_add(more) >= examples, optimize_and_clear, lambda: None)
+
+        self._compiled = tf.function(add, jit_compile=True, autograph=False)
+        self._graph, self.accumulates = tf.function(self._apply, autograph=False), True
 
     def weights(self) -> dict[str, np.ndarray]:
         """What serving needs."""
@@ -53,7 +74,7 @@ class DenseVariables:
 
     def _apply(self, gradients: Sequence[tf.Tensor], examples: tf.Tensor) -> None:
         if count := len(self._optimized):
-            self._compiled(gradients[:count])
+            self._compiled(gradients[:count], examples)
         estimated = zip(self.estimators, self.trainable[count:], gradients[count:], strict=True)
         for name, variable, statistics in estimated:
             variable.assign(ops.monolith_estimate(variable.value, statistics, examples, name))

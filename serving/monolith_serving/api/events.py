@@ -46,6 +46,8 @@ class Receipt(NamedTuple):
 
 
 class Intake(Protocol):
+    threads: int  # That may call `take` at once.
+
     def take(self, events: Events, versions: Sequence[Version]) -> Receipt:
         """Returns once all are stored, or refuses them. `versions` are their model's."""
 

@@ -28,8 +28,8 @@ from monolith_serving.ranker.ranker import MAX_SECONDS, Ranker, signatures
 
 _MODEL = "/v1/models/{name:[^/:]+}"
 _PATHS = _MODEL, _MODEL + "/versions/{version:[0-9]{1,18}}", _MODEL + "/labels/{label:[^/:]+}"
-# Events have few threads, and places of their own, so that they crowd out no ranking.
-_EVENT_THREADS, _MAX_EVENT_REQUESTS = 4, 64
+# Events have places of their own, so that they crowd out no ranking.
+_MAX_EVENT_REQUESTS = 64
 _SERVED_POLL_SECONDS = 0.02
 _KEY = "Idempotency-Key"
 _HTTP_STATUSES = {
@@ -61,7 +61,7 @@ class RestApi:
         self._ranker, self._intake, self._access = ranker, intake, Access(network, token)
         self._status_page = StatusPage(ranker, overview, intake)
         self._scoring = concurrent.futures.ThreadPoolExecutor(ranker.admission.max_requests)
-        self._storing = concurrent.futures.ThreadPoolExecutor(_EVENT_THREADS)
+        self._storing = concurrent.futures.ThreadPoolExecutor(intake.threads if intake else 1)
         self._rendering = concurrent.futures.ThreadPoolExecutor(1)
         self._event_places = asyncio.Semaphore(_MAX_EVENT_REQUESTS)
         self._loop = asyncio.new_event_loop()

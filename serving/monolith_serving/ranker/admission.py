@@ -49,12 +49,12 @@ class Admission:
             yield enlarge
         finally:
             if is_large:
-                _return_free_memory()
+                return_free_memory()
                 self._large_places.release()
             self._places.release()
 
 
-def _return_free_memory() -> None:
+def return_free_memory() -> None:
     """The allocators keep it by thread, and any thread may get the next large request."""
     pa.default_memory_pool().release_unused()
     ctypes.CDLL(None).malloc_trim(0)
