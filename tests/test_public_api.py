@@ -16,6 +16,9 @@ from monolith.cli.main import app
 from monolith.inference.evaluation import Evaluation
 from monolith.job import spec
 from monolith.learner.profile import Profile
+from monolith.operations.forgetting import ForgottenIn
+from monolith.operations.id_lookup import KnownOfId
+from monolith.operations.promotion import Promoted
 from monolith.quality.lists import ListQuality
 from monolith.quality.metrics import Quality
 from monolith.training.backtest import BacktestResult, ShardResult
@@ -33,7 +36,7 @@ METHODS = {
     "Embeddings": ["call", "stats"],
     "EventLogger": ["log_features", "log_action", "flush", "close"],
     "HashTable": ["lookup", "apply_gradients", "expire", "__len__"],
-    "RankerClient": ["rank", "recommend", "similar"],
+    "RankerClient": ["rank", "recommend", "similar", "send_rows", "send_action"],
     "Trainer": ["fit", "predict", "syncing", "evaluate", "recommend"],
 }
 # These were required once. Their lines from then stay.
@@ -93,6 +96,9 @@ def surface():
         Evaluation,
         ListQuality,
         Recommended,
+        Promoted,
+        ForgottenIn,
+        KnownOfId,
     ):
         yield from (f"{result.__name__}.{field.name}" for field in dataclasses.fields(result))
     yield from flags(typer.main.get_command(app), "$ monolith")
@@ -105,6 +111,7 @@ def surface():
     yield from (f"job: sync.{k} = {v}" for k, v in vars(spec.SyncOptions()).items())
     yield from (f"job: stream.{k} = {v}" for k, v in vars(spec.Stream()).items())
     yield from (f"job: recommend.{field.name}" for field in dataclasses.fields(spec.RecommendKeys))
+    yield from (f"job: live.{k} = {v}" for k, v in vars(spec.LiveOptions()).items())
     logs = FeatureLog.DESCRIPTOR.file
     for proto in (
         sync_pb2.DESCRIPTOR,

@@ -48,3 +48,11 @@ groups:
         annotations:
           summary: "{{ $labels.table }} on {{ $labels.instance }} has {{ $value | humanizePercentage }} of max_rows."
           description: At the limit its coldest rows are evicted. Raise max_rows or admit_after, or shorten ttl.
+
+      - alert: MonolithUndertrainedVersion
+        expr: max by (namespace, job, model, version) (monolith_version_undertrained) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.model }} version {{ $labels.version }} takes traffic with far less data than the one before."
+          description: "`monolith promote` can give the users back to that one."

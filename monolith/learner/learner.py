@@ -223,7 +223,7 @@ class Learner:
 
     def prepare_for_events(self) -> None:
         """They come a few at a time. Rows learn from each at once, but steps on so few would shake
-        the towers, which wait for a full batch. It compiles now, so that no event waits for that."""
+        the towers, which wait for a full batch. It compiles now, so that no event must wait."""
         if not self.dense.accumulates:
             self.dense.accumulate(self.batch_size)
             self.step = self._new_step(self._options)

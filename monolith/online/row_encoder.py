@@ -80,9 +80,8 @@ class RowEncoder:
                 names = self._renamed(keys)
             except InputError as error:
                 raise invalid(f"rows[{len(rows)}]: {error}") from None
-            rows += (
-                ({names.get(k, k): v for k, v in row.items()} for row in alike) if names else alike
-            )
+            own = list(alike)
+            rows += [{names.get(k, k): v for k, v in row.items()} for row in own] if names else own
         return rows
 
     def _flattened(self, row: Row) -> Row:

@@ -50,9 +50,8 @@ def encode_rows(
     for names, group in itertools.groupby(rows, tuple):
         alike = list(group)
         parts: list[Iterable[bytes]] = [itertools.islice(outcomes, len(alike))]
-        for name, cells in zip(
-            names, zip(*(row.values() for row in alike), strict=True), strict=True
-        ):
+        columns = zip(*(row.values() for row in alike), strict=True)
+        for name, cells in zip(names, columns, strict=True):
             parts += () if name in labels else _encode_cells(name, cells)
         records += map(b"".join, zip(*parts, strict=True))
     return records

@@ -21,7 +21,9 @@ tests:
       - {series: 'monolith_table_rows{job="well"}', values: 85x120}
       - {series: 'monolith_table_max_rows{job="sick"}', values: 100x120}
       - {series: 'monolith_table_max_rows{job="well"}', values: 100x120}
+      - {series: 'monolith_version_undertrained{job="sick"}', values: 1x120}
+      - {series: 'monolith_version_undertrained{job="well"}', values: 0x120}
     promql_expr_test:
       - expr: count by (job) (ALERTS{alertstate="firing"})
         eval_time: 110m
-        exp_samples: [{labels: '{job="sick"}', value: 5}]
+        exp_samples: [{labels: '{job="sick"}', value: 6}]

@@ -28,7 +28,8 @@ def test_a_file_is_accepted(command):
 
 def test_each_panel_has_a_valid_query(tmp_path):
     panels = json.loads((ROOT / "deploy/monitoring/dashboard.json").read_text())["panels"]
-    queries = [panel["targets"][0]["expr"].replace("$__rate_interval", "1m") for panel in panels]
+    targets = [target for panel in panels for target in panel["targets"]]
+    queries = [target["expr"].replace("$__rate_interval", "1m") for target in targets]
     rules = [{"record": f"panel{n}", "expr": query} for n, query in enumerate(queries)]
     (tmp_path / "rules").write_text(json.dumps({"groups": [{"name": "panels", "rules": rules}]}))
     check("promtool", "check", "rules", tmp_path / "rules")

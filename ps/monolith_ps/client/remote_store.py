@@ -164,7 +164,8 @@ class RemoteStore:
     def write_parts(self, directory: Location, folder: Location, step: int) -> WrittenParts:
         """Shards begin once all workers are past `step`, so no example can be skipped."""
         latest, base = Snapshot.latest(directory), 0
-        if latest and len(latest.chain()) < self._full_snapshot_every:
+        # No snapshot builds on one that has a forgotten id.
+        if latest and len(latest.chain()) < self._full_snapshot_every and not latest.removals():
             base = latest.number
         parts = self.save(int(folder.name), base, step)
         for part in parts:
