@@ -112,9 +112,8 @@ def test_on_a_full_disk_events_get_507_ranking_goes_on_and_nothing_is_lost(tmp_p
         (inner,) = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
         folder = Path(f"/proc/{inner}/root{tmp_path}/run")
         assert post(url, {"rows": clicks("ann", 7)})[0] == 200
-        with contextlib.suppress(OSError), (folder / "filler").open("wb", 0) as filler:
-            while True:
-                filler.write(bytes(4096))
+        with pytest.raises(OSError, match="No space"):
+            (folder / "filler").write_bytes(bytes(8 << 20))
         status, answer = post(url, {"rows": clicks("bo")})
         assert (status, "not stored" in answer["error"]) == (507, True)
         for _ in range(40):
