@@ -49,10 +49,13 @@ MARKUP = '<img src=x onerror="document.title=1"><script>document.title=2</script
 @contextlib.contextmanager
 def live_process(folder, *flags, prefix=()):
     own = "live", folder / "shop.yaml", f"--out={folder}/run", "--port=0", "--http-port=0", "--json"
-    with (folder / "errors").open("a") as errors:
-        with started(*prefix, *MONOLITH, *own, *flags, stderr=errors) as process:
-            assert (line := process.stdout.readline()), (folder / "errors").read_text()
-            yield process, json.loads(line)["http"]
+    with (
+        (folder / "errors").open("a") as errors,
+        started(*prefix, *MONOLITH, *own, *flags, stderr=errors) as process,
+    ):
+        line = process.stdout.readline()
+        assert line, (folder / "errors").read_text()
+        yield process, json.loads(line)["http"]
 
 
 @pytest.mark.parametrize(
@@ -169,7 +172,8 @@ def test_the_same_events_through_live_and_through_kafka_and_flink_give_the_same_
 ):
     window = 10_000
     options = options_for(new_topic, window=window, negative_rate=0.5, disorder=500, idle=1000)
-    job = f"{CLICKS}live: {{kinds: [click, watch], impression: show, window: 10s, negative_rate: 0.5}}"
+    job = CLICKS + "live: {kinds: [click, watch], impression: show, "
+    job += "window: 10s, negative_rate: 0.5}"
     ranked, write, draw = [], LocalIntake.write, random.Random(0)
     monkeypatch.setattr(
         LocalIntake, "write", lambda i, logs, t: (ranked.extend(logs), write(i, logs, t))

@@ -78,7 +78,8 @@ def test_a_promoted_version_keeps_its_users_whatever_comes_later(trained, tmp_pa
 
         done = json_of("promote", tmp_path / "v2", "--version", 2, "--share", 0.2)
         assert (done["rest"], done["by"], done["warning"]) == (1, "user", None)
-        few = eventually(lambda: 2 in (found := versions_of(client)) and versions_of(client))
+        eventually(lambda: 2 in versions_of(client))
+        few = versions_of(client)
         assert 25 < few.count(2) < 55 and default() == 1
         assert versions_of(client, device=1) == few  # Which only version 2 reads.
         with channel_to(role.server.address) as channel:
