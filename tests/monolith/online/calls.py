@@ -18,7 +18,8 @@ def post(url, body, verb="events", **headers):
     """The status, and the answer's JSON."""
     data = body if isinstance(body, bytes) else json.dumps(body)
     headers = {name.replace("_", "-"): value for name, value in headers.items()}
-    answer = urllib3.request("POST", f"{url}/v1/models/shop:{verb}", body=data, headers=headers)
+    route = f"{url}/v1/models/shop:{verb}"
+    answer = urllib3.request("POST", route, body=data, headers=headers, timeout=60)
     return answer.status, answer.json()
 
 
