@@ -239,13 +239,14 @@ class Learner:
         """Takes all of the run's, and returns whether any is new. Shards remove their own rows."""
         if len(records) != self._forgotten.records:
             self._forgotten = ForgottenIds(self._inputs, records)
+            if self.towers.retrieval:
+                self.towers.retrieval.forgotten_items = _items_of(records)
         if not (new := records[self.state.forgotten :]):
             return False
         if self.store.tables:
             self.store.tables.remove(removal_chunk(new, self.identity.dims))
         if self.towers.retrieval:
-            items = [id_ for record in new for id_ in record.rows.get(VECTORS_NAME, ())]
-            self.towers.retrieval.index.remove(np.array(items, np.int64))
+            self.towers.retrieval.index.remove(_items_of(new))
         self.state.forgotten = len(records)
         return True
 
@@ -337,3 +338,7 @@ class Learner:
                 if ttl and clock.take_scan(ttl):
                     scans[step] = clock.now
         return times, scans
+
+
+def _items_of(records: Sequence[Forgetting]) -> np.ndarray:
+    return np.array([id_ for own in records for id_ in own.rows.get(VECTORS_NAME, ())], np.int64)

@@ -26,6 +26,7 @@ _POLL_SECONDS = 0.005
 class KafkaIntake:
     """Rows are checked as the model's newest version reads them."""
 
+    learns_from_rankings = False  # That is up to the joiner.
     threads = 8  # They mostly wait for Kafka.
 
     def __init__(self, settings: LogSettings):

@@ -20,7 +20,7 @@ from monolith.training.result import FitResult
 from monolith_base.background import PeriodicTask
 from monolith_base.errors import InputError
 from monolith_base.files import Location
-from monolith_base.network import join_address
+from monolith_base.network import is_loopback, join_address
 from monolith_ps.snapshot.reader import Snapshot
 from monolith_serving.api.client import RankerClient
 from monolith_serving.ranker.admission import return_free_memory
@@ -84,7 +84,11 @@ class LiveRole(contextlib.ExitStack):
         intake = LocalIntake(job, directory, log, self.trainer)
         self.enter_context(self.trainer)
         self.callback(PeriodicTask(intake.trim, _TRIM_SECONDS, "trimming the log", delay=0).stop)
-        settings = dataclasses.replace(self._settings, log=intake, intake=intake)
+        settings = dataclasses.replace(self._settings, intake=intake)
+        if settings.token or is_loopback(settings.network.bind):  # Rankings become examples.
+            settings = dataclasses.replace(settings, log=intake)
+        else:
+            _log.warning("beyond loopback it learns nothing without a token; give --token-file")
         self.ranker = self.enter_context(LocalRanker([directory, *self._also], settings))
         gc.collect()
         return_free_memory()  # What reading the files and compiling took.

@@ -44,10 +44,12 @@ class LocalIntake:
     """It is also the `Sink` of the ranker's feature log."""
 
     requires_item = False
+    learns_from_rankings = True
     threads = 1  # More would take Python from the rankings, and store no more.
 
     def __init__(self, job: Job, directory: Location, log: EventLog, trainer: LogTrainer):
         learner = trainer.learner
+        self.model: str | None = job.name
         self.item_input = item_input(job, learner.schema)
         self.quality = ServedQuality(job.live.impression)
         self._job, self._directory, self._log, self._trainer = job, directory, log, trainer
@@ -94,6 +96,7 @@ class LocalIntake:
             covered = min(
                 p.offsets[0] if p and p.topic_id == self._log.id else 0 for p in positions
             )
+            self._joiner.trim(live.max_size, _SPARED_RANKINGS_MS, live.max_size // 2)
             self._log.trim(covered, time.time() - live.keep, live.max_size)
             self._joiner.trim(live.max_size, _SPARED_RANKINGS_MS)
             LOG_BYTES.set(self._log.database.bytes)

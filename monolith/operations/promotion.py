@@ -79,13 +79,19 @@ def _versions(directory: Location, version: int, name: str | None) -> dict[int, 
 
 
 def _rest(runs: dict[int, Run], version: int, current: Release | None) -> int:
-    """The version that has had the users so far."""
+    """The version that has the users now. If that is this one, the last that had them all."""
+    model = runs[version].model
     if not (others := runs.keys() - {version}):
-        raise InputError(f"{runs[version].model} has no other version to share the users with")
-    for known in (current.default, current.trial) if current else ():
-        if known in others:
-            return int(known or 0)
-    return max(others, key=lambda number: (runs[number].is_fitted, number < version, number))
+        raise InputError(f"{model} has no other version to share the users with")
+    default = current.default if current else max(runs, key=lambda n: (runs[n].is_fitted, n))
+    if default != version:
+        return default
+    promoted = {n: own for n in others if (own := runs[n].control.promotion)}
+    if had_all := {n: own.time for n, own in promoted.items() if own.share == 1}:
+        return max(had_all, key=had_all.__getitem__)
+    if earlier := [n for n in others - promoted.keys() if n < version]:
+        return max(earlier, key=lambda n: (runs[n].is_fitted, n))
+    raise InputError(f"{model} has the users already; give --share to the version that is on trial")
 
 
 def _user(run: Run, given: str | None) -> str:

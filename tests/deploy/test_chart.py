@@ -64,3 +64,10 @@ def test_the_chart_names_the_flink_that_the_image_has():
     version = re.search(r"apache.flink==(\S+)", (ROOT / "streaming/flink.lock").read_text())[1]
     (*_, joiner) = render(ONLINE | {"joiner": {"cluster": "operator"}})
     assert joiner["spec"]["job"]["jarURI"].endswith(f"/flink-python-{version}.jar")
+
+
+def test_rankers_take_events_to_the_joiners_topics():
+    flags = {"actions": "a", "examples": "e", "impression": "show"}
+    values = ONLINE | {"rankers": {"logFeatures": "f"}, "joiner": {"flags": flags}}
+    for flag in ("--actions-topic=a", "--examples-topic=e", "--impression=show"):
+        assert flag in str(render(values))

@@ -218,7 +218,7 @@ def test_a_bad_body_is_refused_by_its_field(role, body, status, message):
         ("/v1/models/shoq", "did you mean 'shop'"),
         ("/v1/models/shop/versions/7", "no version 7, only 1"),
         ("/v1/models/shop/labels/x/metadata", "no label 'x'"),
-        ("/", "POST to"),
+        ("/v2", "POST to"),
     ],
 )
 def test_what_does_not_exist_is_not_found(role, path, message):

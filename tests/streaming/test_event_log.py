@@ -145,6 +145,36 @@ def test_what_is_erased_leaves_no_byte_in_the_files(log):
     assert not any(b"secret" in file.read_bytes() for file in log.database.file.parent.iterdir())
 
 
+def test_two_that_erase_from_one_block_do_not_undo_each_other(log):
+    def finder(records):
+        log.erase(lambda _: [1])
+        return [0]
+
+    log.append([b"ann", b"bo", b"cy"])
+    log.erase(finder)
+    assert log.read(0, 3) == [b"", b"", b"cy"]
+
+
+def test_old_rankings_give_way_to_events_until_they_take_only_their_share(log):
+    joiner = LocalJoiner(log, dataclasses.replace(OPTIONS, retention=3_600_000), False)
+    shown = round(1000 * time.time()) - 60_000
+    feed(joiner, *(Features(str(n), "a", shown, (("user", "u" * 1000),)) for n in range(3000)))
+    joiner.advance(shown + 1000)
+    for number in range(100):
+        log.append([random.Random(number).randbytes(30_000)])
+
+    def rankings():
+        return log.database.read("SELECT count(*) FROM requests")[0][0]
+
+    joiner.trim(10**9, spared_ms=0)
+    joiner.trim(2_000_000, spared_ms=120_000)
+    assert rankings() == 3000
+    joiner.trim(2_000_000, spared_ms=0, spared_bytes=1_000_000)
+    assert 600 < rankings() < 1000
+    joiner.trim(2_000_000, spared_ms=0)
+    assert rankings() == 0
+
+
 CELLS = (
     st.text(max_size=200) | st.none() | st.booleans() | st.lists(st.text(max_size=2), max_size=2)
 )

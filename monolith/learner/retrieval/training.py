@@ -64,6 +64,7 @@ class RetrievalTraining:
         self.index = ItemIndex(dim)
         # Places in the `items` file, of those that need a vector, and which of them are new.
         self._unannounced, self._known_items = np.empty(0, int), np.empty(0, np.int64)
+        self.forgotten_items = np.empty(0, np.int64)  # The file does not bring these back.
         self.announce(self._known_items)
 
     @property
@@ -137,6 +138,7 @@ class RetrievalTraining:
         if not len(places):
             return self._known_items[:0], events
         table, column = self._attributes["items"], self._schema.item_column
+        places = places[~np.isin(table.ids[places], self.forgotten_items)]
         new = places[~np.isin(table.ids[places], self._known_items)]
         names = item_names(column, table.rows[column].take(new)).to_numpy(zero_copy_only=False)
         times = np.full(len(new), events.times[-1] if len(events.times) else now)

@@ -32,7 +32,11 @@ class DenseVariables:
             lambda gradients, examples: self._optimize(gradients), jit_compile=True, autograph=False
         )
         self._graph = tf.function(self._apply, autograph=False)
-        self.accumulates = False
+        self._gathered: list[tf.Variable] = []
+
+    @property
+    def accumulates(self) -> bool:
+        return bool(self._gathered)
 
     def apply(self, gradients: Sequence[Any], examples: Any) -> None:
         """One for each of `trainable`, as a mean over this many examples."""
@@ -43,11 +47,11 @@ class DenseVariables:
         """In graphs that are traced from now on, the optimizer waits for gradients of so many."""
         sums = [tf.Variable(tf.zeros_like(variable)) for variable in self._optimized]
         count = tf.Variable(0.0)
+        self._gathered = [*sums, count]
 
         def optimize_and_clear() -> None:
             self._optimize([total / count for total in sums])
-            for total in (*sums, count):
-                total.assign(tf.zeros_like(total))
+            self._clear_gathered()
 
         def add(gradients: Sequence[tf.Tensor], more: tf.Tensor) -> None:
             for total, gradient in zip(sums, gradients, strict=True):
@@ -55,7 +59,7 @@ class DenseVariables:
             tf.cond(count.assign_add(more) >= examples, optimize_and_clear, lambda: None)
 
         self._compiled = tf.function(add, jit_compile=True, autograph=False)
-        self._graph, self.accumulates = tf.function(self._apply, autograph=False), True
+        self._graph = tf.function(self._apply, autograph=False)
 
     def weights(self) -> dict[str, np.ndarray]:
         """What serving needs."""
@@ -71,6 +75,11 @@ class DenseVariables:
     def load_state(self, state: Mapping[str, np.ndarray]) -> None:
         for name, variable in self._named().items():
             variable.assign(state[name])
+        self._clear_gathered()
+
+    def _clear_gathered(self) -> None:
+        for total in self._gathered:
+            total.assign(tf.zeros_like(total))
 
     def _apply(self, gradients: Sequence[tf.Tensor], examples: tf.Tensor) -> None:
         if count := len(self._optimized):

@@ -27,15 +27,18 @@ class Access:
             raise Refusal(grpc.StatusCode.UNAUTHENTICATED, cause)
 
     def require_right_to_change(self, request: web.Request) -> None:
-        """A browser lets any page post to any address, but always names that page's origin."""
         if not (self._token or self._is_on_loopback):
             raise _forbidden("beyond loopback, events need a ranker that has a token")
+        self.require_own_origin(request)
+
+    def require_own_origin(self, request: web.Request) -> None:
+        """A browser lets any page post to any address, but always names that page's origin."""
         if (origin := request.headers.get("Origin")) is None:
             return
         # Another site's name may be made to resolve to loopback, and its page is then "our own".
         is_our_name = self._token or is_loopback(request.url.host or "")
         if not (is_our_name and origin == f"{request.scheme}://{request.host}"):
-            raise _forbidden("a page of another origin cannot post events; post from your server")
+            raise _forbidden("a page of another origin cannot post here; post from your server")
 
 
 def _given_token(request: web.Request) -> bytes:

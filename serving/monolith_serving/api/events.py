@@ -46,6 +46,7 @@ class Receipt(NamedTuple):
 
 
 class Intake(Protocol):
+    learns_from_rankings: bool
     threads: int  # That may call `take` at once.
 
     def take(self, events: Events, versions: Sequence[Version]) -> Receipt:

@@ -150,6 +150,8 @@ class RestApi:
         return await self._post(request, functools.partial(json_answers.items, "item"))
 
     async def _post(self, request: web.Request, answer: Callable) -> web.Response:
+        if self._intake and self._intake.learns_from_rankings:
+            self._access.require_own_origin(request)
         body = await self._read_body(request)  # Until it has come, the request takes no place.
         deadline = time.monotonic() + MAX_SECONDS
         with self._ranker.admission.admitted(deadline) as enlarge:

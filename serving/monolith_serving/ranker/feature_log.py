@@ -30,6 +30,7 @@ class Sink(Protocol):
     """Kafka's topic, or a local joiner. It gives the actions that it hears of to `quality`."""
 
     quality: ServedQuality
+    model: str | None  # The only one whose rankings it takes.
     item_input: str  # The input whose value is the item id.
     requires_item: bool  # Otherwise a request without it is answered, and not logged.
 
@@ -61,6 +62,8 @@ class FeatureLog:
         self, tag: LogTag, choice: Choice, inputs: Mapping[str, pa.Array], scores: np.ndarray
     ) -> None:
         """Each input has a value for each score, or one for all."""
+        if self._sink.model not in (None, choice.version.model.name):
+            return
         chosen, item = np.argsort(-scores, kind="stable")[: tag.top_k], self._sink.item_input
         if len(chosen) and item not in inputs and self._sink.requires_item:
             raise invalid(f"the ranker logs features by {named(item)}, which is not given")

@@ -32,6 +32,7 @@ class LogSettings:
 class KafkaLog(contextlib.ExitStack):
     """Every ranker reads all new actions, since a click need not pass the one that ranked."""
 
+    model: str | None = None
     requires_item = True
 
     def __init__(self, settings: LogSettings):

@@ -112,7 +112,9 @@ class Follower:
 
     def _forget(self, directory: Location) -> None:
         """By itself, since training may be down or sync held."""
-        if self.replica and (records := Forgotten(directory).after(self._forgotten)):
+        is_a_snapshot = directory.parent.name == "snapshots" and is_committed(directory)
+        run = directory.parent.parent if is_a_snapshot else directory
+        if self.replica and (records := Forgotten(run).after(self._forgotten)):
             self.replica.forget(records)
             self._forgotten += len(records)
 

@@ -90,25 +90,28 @@ class EventLog:
                 connection.execute("DELETE FROM blocks WHERE first < ?", ends[-1:])
                 set_fact(connection, "beginning", ends[-1])
 
-    def find(self, finder: Finder) -> Iterator[tuple[int, list[bytes], list[int]]]:
-        """As `blocks`, for those in which it finds some, and with their places."""
+    def find(self, finder: Finder) -> Iterator[tuple[int, list[int]]]:
+        """The first offset of each block in which it finds some, and their places there."""
         blocks = self.blocks(0, self.end)
         while some := list(itertools.islice(blocks, _BLOCKS_AT_ONCE)):
-            owners = [(n, place) for n, (_, own) in enumerate(some) for place in range(len(own))]
+            owners = [(first, place) for first, own in some for place in range(len(own))]
             found = sorted(owners[n] for n in finder([r for _, own in some for r in own]))
-            for number, pairs in itertools.groupby(found, lambda pair: pair[0]):
-                first, records = some[number]
-                yield first, records, [place for _, place in pairs]
+            for first, pairs in itertools.groupby(found, lambda pair: pair[0]):
+                yield first, [place for _, place in pairs]
 
     def erase(self, finder: Finder) -> int:
         """Returns how many examples it has erased."""
         erased = 0
-        for first, records, places in self.find(finder):
-            for place in places:
-                records[place] = ERASED
+        for first, places in self.find(finder):
             with self.database.transaction() as connection:
-                query = "UPDATE blocks SET records = ? WHERE first = ?"
-                connection.execute(query, (_pack(records), first))
+                # Read again, since another process may have erased or trimmed meanwhile.
+                query = "SELECT records, count FROM blocks WHERE first = ?"
+                if block := connection.execute(query, (first,)).fetchone():
+                    records = _unpack(*block)
+                    for place in places:
+                        records[place] = ERASED
+                    query = "UPDATE blocks SET records = ? WHERE first = ?"
+                    connection.execute(query, (_pack(records), first))
             erased += len(places)
         return erased
 

@@ -18,6 +18,9 @@ from monolith_streaming.messages import Arrivals, Request
 
 _REQUESTS_AT_ONCE = 256
 _HAS_ACTIONS = "has_actions"
+# From a sample, since to add them all up would read the whole table.
+_REQUESTS_BYTES = """SELECT (SELECT count(*) FROM requests) * coalesce(avg(length(state)), 0)
+    FROM (SELECT state FROM requests LIMIT 256)"""
 
 
 class LocalJoiner:
@@ -58,14 +61,14 @@ class LocalJoiner:
                     _store(connection, request_id, request)
         self.watermark = max(self.watermark, watermark)
 
-    def trim(self, max_bytes: int, spared_ms: int) -> None:
+    def trim(self, max_bytes: int, spared_ms: int, spared_bytes: int = 0) -> None:
         """While the database has more, it drops the oldest requests that only wait for late
-        actions, but none of the last `spared_ms`."""
+        actions. It leaves those of the last `spared_ms`, and about `spared_bytes` of them."""
         now, options, database = int(1000 * time.time()), self._options, self._log.database
         dues = now + 2 * options.window, now + options.retention - spared_ms
         query = """DELETE FROM requests WHERE id IN
             (SELECT id FROM requests WHERE due_ms BETWEEN ? AND ? ORDER BY due_ms LIMIT ?)"""
-        while database.bytes > max_bytes:
+        while database.bytes > max_bytes and database.read(_REQUESTS_BYTES)[0][0] > spared_bytes:
             with database.transaction() as connection:
                 if not connection.execute(query, (*dues, _REQUESTS_AT_ONCE)).rowcount:
                     return

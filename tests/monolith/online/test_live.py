@@ -6,6 +6,7 @@ import shutil
 import socket
 import time
 
+import numpy as np
 import pyarrow.csv
 import pytest
 import urllib3
@@ -90,6 +91,7 @@ def test_only_its_own_page_may_post_from_a_browser(shop):
     assert post(shop.url, body, Origin=shop.url)[0] == 200
     for origin in ("http://other.test", "null", "http://127.0.0.1:1"):
         assert post(shop.url, body, Origin=origin)[0] == 403
+        assert post(shop.url, {"inputs": {"user": 1}}, "predict", Origin=origin)[0] == 403
     rebound = f"other.test:{port}"
     assert post(shop.url, body, Origin=f"http://{rebound}", Host=rebound)[0] == 403
 
@@ -110,6 +112,27 @@ def test_events_need_a_token_beyond_loopback_and_a_password_opens_only_the_page(
         assert [post(url, {"rows": []}, Authorization=a)[0] for a in given] == [200, 401, 401]
         assert "Basic" in urllib3.request("GET", url).headers["WWW-Authenticate"]
         assert urllib3.request("GET", url, headers={"Authorization": basic}).status == 200
+
+
+@pytest.mark.slow
+def test_it_learns_no_ranking_of_another_model_and_none_that_a_stranger_asks_for(
+    tmp_path, monkeypatch, caplog
+):
+    (tmp_path / "news.yaml").write_text(CLICKS)
+    monolith.load_job(tmp_path / "news.yaml", directory=tmp_path / "news").fit(
+        {"user": [1], "item": [1], "click": [1]}
+    )
+    with live(tmp_path, CLICKS, "live.kinds=click", also=[tmp_path / "news"]) as role:
+        for name in ("news", "shop"):
+            monolith.RankerClient(role.url, name).rank({"user": 1}, [{"item": name}])
+        eventually(lambda: role.trainer._stream.log.end)
+        found = decode_examples(role.trainer._stream.log.read(0, 9), ["click"])
+    assert [example.item for example in found] == ["shop"]
+
+    monkeypatch.setattr(live_role, "is_loopback", lambda host: False)
+    with live(tmp_path, CLICKS) as role:
+        assert role.client().rank({"user": 1}, [{"item": 1}]) and not role.ranker.ranker.log
+    assert "learns nothing without a token" in caplog.text
 
 
 def test_a_second_one_a_taken_port_and_a_wrong_job_are_refused_before_any_training(shop, tmp_path):
@@ -230,7 +253,11 @@ def test_rows_learn_from_each_event_and_the_tower_from_each_full_batch(tmp_path)
             {"user": monolith.Feature()}, tower, "click", tables=table, **keys
         )
         if accumulates:
-            trainer._learner.dense.accumulate(6)
+            dense = trainer._learner.dense
+            dense.accumulate(6)
+            saved = dense.state()
+            dense.apply([np.full(v.shape, np.nan, np.float32) for v in dense.trainable], 2)
+            dense.load_state(saved)  # As a rollback does, after a step that has diverged.
         trainer.fit({"user": list(range(12)), "click": [1, 0, 0] * 4})
         return trainer._learner.weights()
 

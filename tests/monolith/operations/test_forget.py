@@ -18,7 +18,7 @@ from monolith_ps.snapshot.reader import Snapshot
 from monolith_serving.roles.rankers import LocalRanker, RankerSettings
 from tests.monolith.cluster.threads import train_alone, train_on_cluster
 from tests.monolith.command import json_of, output_of, run
-from tests.monolith.online.calls import LISTS, live
+from tests.monolith.online.calls import LISTS, live, score
 from tests.monolith.online.test_live import learn
 from tests.oracle.chunks import sections
 from tests.serving.waiting import eventually
@@ -95,6 +95,26 @@ def test_with_no_trainer_it_leaves_serving_and_every_reader_and_no_rollback_brin
     assert not saved_tables_with(folder, 1) & OWN_TABLES
     assert saved_tables_with(folder, 2) >= OWN_TABLES
     assert "has nothing of it" in output_of("inspect", folder, "--table", "user", "--id", 1)
+
+
+def test_a_ranker_that_serves_one_snapshot_forgets_too(tmp_path):
+    train_alone(*add_file(tmp_path, 0))
+    snapshot = Snapshot.latest(Location(tmp_path / "run"))
+    with LocalRanker([snapshot.folder], RankerSettings()) as role:
+        client = monolith.RankerClient(role.rest.url, "shop")
+        assert score(client, 1) != score(client, "nobody")
+        monolith.forget(tmp_path / "run", "user", 1)
+        eventually(lambda: score(client, 1) == score(client, "nobody"))
+
+
+@pytest.mark.slow
+def test_the_items_file_does_not_bring_a_forgotten_item_back(tmp_path):
+    (tmp_path / "items.csv").write_text("item,kind\ntea,a\ncup,b\npot,b\n")
+    with live(tmp_path, LISTS + "items: {path: items.csv, key: item}") as role:
+        monolith.forget(tmp_path / "run", "item", "cup")
+        learn(client := role.client(), [{"user": "ann", "item": "tea"}])
+        eventually(lambda: len(client.recommend({"user": "bo"})) > 1)
+        assert {each.item for each in client.recommend({"user": "bo"})} == {"tea", "pot"}
 
 
 def test_shards_forget_too(tmp_path):

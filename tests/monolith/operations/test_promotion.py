@@ -124,6 +124,31 @@ def test_a_promotion_that_cannot_be_is_refused(trained, tmp_path):
         monolith.promote(tmp_path, 2, 0.5, by="usr")
 
 
+@pytest.mark.parametrize(
+    ("before", "version", "rest"),
+    [
+        ([], 2, 3),
+        ([], 3, 2),
+        ([(1, 1)], 3, 1),
+        ([(1, 1), (2, 0.1), (2, 0), (3, 1)], 3, 1),
+        ([(2, 1), (1, 1), (3, 1)], 3, 1),
+        ([(3, 1), (2, 1)], 2, 3),
+        ([(1, 1), (2, 0.1)], 1, None),
+    ],
+)
+def test_the_rest_of_the_users_get_a_version_that_they_have_had(
+    trained, tmp_path, before, version, rest
+):
+    copy(trained, tmp_path, 1, 2, 3)
+    for promotion in before:
+        monolith.promote(tmp_path, *promotion)
+    if rest:
+        assert monolith.promote(tmp_path, version, 0.5).rest == rest
+    else:
+        with pytest.raises(InputError, match="has the users already"):
+            monolith.promote(tmp_path, version, 0)
+
+
 @pytest.mark.slow
 def test_on_simulated_users_the_served_figures_pick_the_good_version(trained, tmp_path):
     """The bad one has learned the opposite of their taste."""

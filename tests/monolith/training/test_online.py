@@ -171,7 +171,8 @@ def test_a_rollback_in_the_midst_of_training_gives_the_model_that_never_saw_the_
     learn = Learner.learn
 
     def learn_and_regret(learner, prepared):
-        if (learner.state.step, learner.state.rollbacks) == (70, 0):
+        step = learner.state.step
+        if step <= 70 < step + prepared.steps and not learner.state.rollbacks:
             eventually(lambda: bots_in(follower.replica.tables) == 3000)
             output_of("rollback", folder, "--to", 1, *skip)
             eventually(lambda: bots_in(follower.replica.tables) == 0)

@@ -41,6 +41,9 @@ spec:
 {{- if .Values.tls.enabled }}{{ $flags = append $flags "--token-file=/tls/token" }}{{ end }}
 {{- with $rankers.logFeatures }}
 {{- $flags = concat $flags (list (printf "--log-features=%s" .) (printf "--item-input=%s" $rankers.itemInput)) }}
+{{- range $key, $flag := dict "actions" "actions-topic" "examples" "examples-topic" "impression" "impression" }}
+{{- with get $.Values.joiner.flags $key }}{{ $flags = append $flags (printf "--%s=%v" $flag .) }}{{ end }}
+{{- end }}
 {{- end }}
 {{- $labels := include "monolith.labels" (list . "ranker") }}
 {{- $pod := dict "root" . "role" "ranker" "isRole" true "resources" $rankers.resources "ports" (dict "grpc" 8500 "http" 8501) }}
