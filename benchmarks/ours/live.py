@@ -139,7 +139,7 @@ def _seconds_to_learn(caller: Caller, job: str, user: int, item: int | None) -> 
         if job == "label":
             inputs = {"user": [user, -2], "item": -2, "topic": -2}
             own, unknown = caller.ask("predict", {"inputs": inputs, "log_top_k": 0})["outputs"]
-            return own - unknown > 1e-6
+            return abs(own - unknown) > 1e-6
         context = {"user": user if item is None else -2}
         return [each["item"] for each in caller.ask("recommend", {"context": context})["items"]]
 
@@ -150,6 +150,7 @@ def _seconds_to_learn(caller: Caller, job: str, user: int, item: int | None) -> 
     while (now := answer()) == before or (
         item is None and isinstance(now, list) and clicked in now
     ):
+        assert time.perf_counter() < started + 60, "the answer never changed"
         time.sleep(_PAUSE_SECONDS)
     return time.perf_counter() - started
 
