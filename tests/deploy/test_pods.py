@@ -99,7 +99,9 @@ def test_the_online_loop_serves_a_click_over_tls_and_reshards(broker, new_topic,
 
         def exported():
             texts = (pod.get("/metrics").decode() for pod in roles)
-            return set(itertools.chain(*(re.findall(r"^monolith_\w+", t, re.M) for t in texts)))
+            # With no trial and no negative, those gauges are declared and have no value.
+            name = r"^(?:# TYPE (?=monolith_trial_|monolith_served_auc))?(monolith_\w+)"
+            return set(itertools.chain(*(re.findall(name, t, re.M) for t in texts)))
 
         node.wait_for(lambda: named_metrics() <= exported(), seconds=20)
         assert list(node.shared.glob("dumps/**/*.tfrecord.gz"))
