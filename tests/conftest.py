@@ -18,6 +18,14 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def seeded_weights():
+    """Keras would give a test's towers other first weights in each run."""
+    import keras
+
+    keras.utils.set_random_seed(0)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """Public data sets, which their licences keep out of the repository."""
