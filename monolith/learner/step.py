@@ -267,9 +267,9 @@ class TrainingStep:
             is_real = tf.range(self._batch_size, dtype=tf.int64)[:, None] < examples
             means.append(tower.scaler.statistics(dense, tf.cast(is_real, tf.float32) / count))
         if tower.calibrator:
-            curvatures = tower.objective.curvatures(logits, targets, slopes)
-            slopes = tf.where(self._is_repeat, 0.0, slopes)
-            means.append(tower.calibrator.statistics(terms, correction, slopes, curvatures) / count)
+            curvatures = tower.objective.curvatures(logits, targets, slopes) / count
+            slopes = tf.where(self._is_repeat, 0.0, slopes) / count
+            means.append(tower.calibrator.statistics(terms, correction, slopes, curvatures))
         return tower.objective.in_label_units(logits), for_pooled, means
 
 

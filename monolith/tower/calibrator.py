@@ -6,6 +6,9 @@
 trained, so fitting θ to those scores is a validation that never ends: a feature that only adds
 noise is scaled down, and one that learns too slowly is scaled up. θ is small, so Newton's method
 finds it within a few steps. The tower and the rows learn from what error is left.
+
+The whole gain on `z` is never negative. A tower may start out backwards by chance, and if θ turned
+it round, all that it then learned would count against it.
 """
 
 from collections.abc import Sequence
@@ -29,6 +32,7 @@ class Calibrator:
         self._per_term = -(-weights // _MAX_WEIGHTS)
         shared = -(-weights // self._per_term) + 1 if weights else 0
         size = 2 + shared + min(dense, _MAX_DENSE)
+        self._own_gain = _GAIN if weights else _LONE_GAIN
         self.state = keras.Variable(
             np.zeros((tasks, size, size + 3)), dtype="float32", name="calibration"
         )
@@ -47,7 +51,7 @@ class Calibrator:
         if dense is not None:
             dense = dense[:, :_MAX_DENSE]
             common.append(min(_DENSE, _ALL_DENSE / dense.shape[1] ** 0.5) * dense)
-        own = tf.unstack((_GAIN if weights else _LONE_GAIN) * logits[:, :, None], axis=1)
+        own = tf.unstack(self._own_gain * logits[:, :, None], axis=1)
         return tf.stack([tf.concat([*common, logit], axis=1) for logit in own])
 
     def correction(self, terms: tf.Tensor, first_logits: tf.Tensor | None = None) -> tf.Tensor:
@@ -61,8 +65,10 @@ class Calibrator:
     def statistics(
         self, terms: tf.Tensor, correction: tf.Tensor, slopes: tf.Tensor, curvatures: tf.Tensor
     ) -> tf.Tensor:
-        """For `newton`, as a sum over examples. The last two are the loss's derivatives."""
+        """For `newton`. The last two are the derivatives of the mean loss."""
         weighted = terms * tf.transpose(curvatures)[:, :, None]
         pulls = tf.transpose(curvatures * correction - slopes)[:, :, None]
-        sums = tf.matmul(terms, tf.concat([weighted, pulls], axis=2), transpose_a=True)
-        return tf.pad(sums, [[0, 0], [0, 0], [0, 2]])
+        means = tf.matmul(terms, tf.concat([weighted, pulls], axis=2), transpose_a=True)
+        floor = np.zeros(self.state.shape, np.float32)
+        floor[:, -1, -2] = -1 / self._own_gain
+        return tf.pad(means, [[0, 0], [0, 0], [0, 2]]) + floor

@@ -28,8 +28,9 @@ void UpdateMoments(size_t columns, float* state, const float* statistics, float 
 }
 
 // `rows` is [n, n + 1]: a symmetric matrix, of which it reads the upper half, and the right side.
-// That last column becomes the solution.
-void SolveSymmetric(size_t n, double* rows) {
+// That last column becomes the solution. Its last unknown is at least `floor`, and since that is
+// found first, the others are the best that go with it.
+void SolveSymmetric(size_t n, double* rows, double floor) {
   const size_t width = n + 1;
   for (size_t i = 1; i < n; ++i) {
     double* __restrict row = rows + i * width;
@@ -41,7 +42,8 @@ void SolveSymmetric(size_t n, double* rows) {
     }
   }
   for (size_t i = n; i-- > 0;) {
-    const double solved = rows[i * width + n] /= rows[i * width + i];
+    double& solved = rows[i * width + n] /= rows[i * width + i];
+    if (i == n - 1 && solved < floor) solved = floor;
     for (size_t k = 0; k < i; ++k) rows[k * width + n] -= rows[k * width + i] * solved;
   }
 }
@@ -59,7 +61,8 @@ void UpdateNewton(size_t n, float* state, const float* statistics, float example
     row[i] = 1 + (1 + kJitter) * row[i];
     count = std::min(count + examples, 2 * kMaxMemory);
   }
-  solve(n, system.data());
+  const float floor = statistics[(n - 1) * (n + 3) + n + 1];
+  solve(n, system.data(), floor < 0 ? floor : -INFINITY);
   for (size_t i = 0; i < n; ++i) {
     // What is not finite stays in the sums, where saving finds it.
     const float solved = system[i * (n + 1) + n];

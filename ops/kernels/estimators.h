@@ -17,7 +17,8 @@ namespace monolith {
 //
 // "newton"   An online Newton step for coefficients θ with a standard normal prior: (I + H) θ = η.
 //            `state` is [tasks, terms, terms + 3]: the columns of H, then η, θ and the count so
-//            far. `statistics` adds to H and η.
+//            far. `statistics` adds to H and η. If it has a negative number in the place of the
+//            last θ, that θ stays at or above it.
 void UpdateEstimator(std::string_view name, Span<const int64_t> shape, Span<float> state,
                      Span<const float> statistics, float examples);
 

@@ -160,6 +160,16 @@ def test_a_newton_step_on_least_squares_is_ridge_regression():
     )
 
 
+def test_at_the_floor_of_the_last_coefficient_the_others_are_fitted_to_what_is_left():
+    x = np.random.default_rng(0).normal(1, 1, (20, 3))
+    y = x @ [1, 2, -3]
+    statistics = np.column_stack([x.T @ x / 20, x.T @ y / 20, [0, 0, -0.25], np.zeros(3)])
+    estimators.update(estimators.NEWTON, state := np.zeros((1, 3, 6), "f"), statistics.ravel(), 20)
+    free, left = x[:, :2], y + 0.25 * x[:, 2]
+    best = np.linalg.solve(np.eye(2) + free.T @ free, free.T @ left)
+    np.testing.assert_allclose(state[0, :, -2], [*best, -0.25], 0, 1e-3)
+
+
 def weighing_positives(labels, logits):
     return tf.nn.weighted_cross_entropy_with_logits(labels, logits, pos_weight=4.0)
 

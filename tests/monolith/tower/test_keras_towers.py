@@ -93,6 +93,12 @@ def test_it_scores_the_same_from_a_snapshot_and_after_resuming(new_tower, tmp_pa
     assert not warnings_in(caplog)
 
 
+def test_a_tower_that_starts_out_backwards_is_not_learned_backwards():
+    keras.utils.set_random_seed(16)
+    result = new_trainer(TOWERS["bins"](), holdout=0.1).fit(EVENTS)
+    assert result.log_loss < 0.8 * result.baseline_log_loss
+
+
 def test_adapted_statistics_come_from_the_snapshot(tmp_path):
     (trainer := new_trainer(normalizing(), tmp_path)).fit(EVENTS)
     resumed = new_trainer(normalizing(adapts=False), tmp_path)
