@@ -69,6 +69,6 @@ class Calibrator:
         weighted = terms * tf.transpose(curvatures)[:, :, None]
         pulls = tf.transpose(curvatures * correction - slopes)[:, :, None]
         means = tf.matmul(terms, tf.concat([weighted, pulls], axis=2), transpose_a=True)
-        floor = np.zeros(self.state.shape, np.float32)
-        floor[:, -1, -2] = -1 / self._own_gain
-        return tf.pad(means, [[0, 0], [0, 0], [0, 2]]) + floor
+        last_columns = np.zeros((*self.state.shape[:2], 2), np.float32)
+        last_columns[:, -1, 0] = -1 / self._own_gain  # The floor, at which θ cancels `z`.
+        return tf.concat([means, last_columns], axis=2)

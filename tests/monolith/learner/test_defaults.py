@@ -36,7 +36,6 @@ def fit(data, tower=None, label="y", features=None, **keys):
 
 class Perceptron(keras.Model):
     def __init__(self):
-        keras.utils.set_random_seed(0)
         super().__init__()
         self.mlp = keras.Sequential([keras.layers.Dense(32, "relu"), keras.layers.Dense(1)])
 
