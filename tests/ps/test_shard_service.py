@@ -5,6 +5,7 @@ import contextlib
 import functools
 import json
 import socket
+from unittest import mock
 
 import grpc
 import numpy as np
@@ -19,6 +20,7 @@ from monolith_base.files import Location
 from monolith_base.network import MAX_MESSAGE_BYTES, Network, Server
 from monolith_ps import shard_pb2 as messages
 from monolith_ps.protocol.cluster_spec import ClusterSpec
+from monolith_ps.shard import hosted_tower
 from monolith_ps.shard.hosted_tower import HostedTower
 from monolith_ps.shard.optimizers import SGD
 from monolith_ps.shard.service import ShardService
@@ -108,6 +110,17 @@ def test_a_repeated_request_takes_effect_once(tmp_path, synchronous):
             list(threads.map(stub.Push, [push(2)] * 8))
         stub.Push(push(1))
         assert row_and_weight(stub) == [-1, -1]
+
+
+def test_each_version_of_the_tower_is_encoded_once(tmp_path, monkeypatch):
+    encode = mock.Mock(wraps=hosted_tower.encode_arrays)
+    monkeypatch.setattr(hosted_tower, "encode_arrays", encode)
+    with serving(tmp_path) as stub:
+        assert [row_and_weight(stub)[1] for _ in range(3)] == [0] * 3
+        stub.Pull(pull(1))
+        stub.Push(push(1))
+        assert [row_and_weight(stub)[1] for _ in range(3)] == [-1] * 3
+    assert encode.call_count == 2
 
 
 def test_a_merged_request_and_its_members_own_are_never_both_applied(tmp_path):

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import keras
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 import monolith
 from monolith import Data, Feature, InputError, Label, Table, initializers, optimizers
 from monolith.training.backtest import replay
+from monolith_serving.scoring.scorer import Scorer
 from tests.monolith.training.models import EVENTS, new_trainer, state_of
 from tests.oracle.chunks import rows_of
 
@@ -120,6 +123,12 @@ def test_a_run_that_diverges_stops_and_is_not_saved(tmp_path):
 def test_a_ttl_without_times_is_an_error():
     with pytest.raises(InputError, match=r"set data\.time"):
         trained(table={"ttl": "1d"})
+
+
+def test_a_backtest_scores_the_frozen_model_in_one_pass():
+    with mock.patch.object(Scorer, "scored", autospec=True, side_effect=Scorer.scored) as scored:
+        replay(new_trainer(), Data(EVENTS, time="time"), 6, lambda replica: None)
+    assert scored.call_count == 1 + 6
 
 
 def test_a_backtest_keeps_serving_rows_equal_to_training_rows():
