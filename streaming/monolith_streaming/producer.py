@@ -75,7 +75,7 @@ class RenewingProducer:
             if self._client is None and time.monotonic() >= self._renew_at:
                 try:
                     self._client = self._connect()
-                except StreamError as error:
+                except Exception as error:  # A user's `oauth_cb` may raise anything.
                     self._give_up(str(error))
             return self._client
 

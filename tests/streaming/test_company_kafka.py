@@ -126,6 +126,25 @@ def test_a_logger_works_after_a_fork_and_sends_each_record_once(company):
     assert [sent.count(b"fork: " + name) for name in (b"before", b"child", b"after")] == [1, 1, 1]
 
 
+FAILING_CALLBACK = """
+import os, sys, time
+from monolith_streaming import EventLogger, Kafka
+
+tokens = {os.getpid(): (sys.argv[1], time.time() + 600)}
+logger = EventLogger(Kafka(settings={"oauth_cb": lambda _: tokens[os.getpid()]}))
+if not os.fork():
+    logger.log_action("no token", 1, "click")
+    sys.exit(10 + logger.dropped)
+sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+
+
+def test_an_error_of_the_users_token_callback_drops_the_record_and_raises_nothing(company):
+    with company.logged_in("trainer", "token file", token_file="", sasl_mechanism="OAUTHBEARER"):
+        command = [sys.executable, "-c", FAILING_CALLBACK, company.issuer.token("application")]
+        assert subprocess.run(command, check=False, timeout=60).returncode == 11
+
+
 def test_any_setting_of_the_client_is_passed_through(company, tmp_path):
     (file := tmp_path / "kafka.properties").write_text("# Small.\r\nmessage.max.bytes = 1000\r\n")
     with company.logged_in("application", settings_file=str(file)), EventLogger() as logger:
