@@ -54,10 +54,16 @@ class RenewingChannel:
     def renew_if_failing(self) -> None:
         with self._lock:
             since = self._failing_since
-            if since is None or time.monotonic() - since < _RENEW_SECONDS or self._is_closed:
+            if since is None or time.monotonic() - since < _RENEW_SECONDS:
+                return
+            self._failing_since = None  # Of several threads, one renews.
+        self.renew()
+
+    def renew(self) -> None:
+        with self._lock:
+            if self._is_closed:
                 return
             stale, self._previous, self.current = self._previous, self.current, self._open()
-            self._failing_since = None
         if stale:
             stale.close()
 

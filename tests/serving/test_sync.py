@@ -21,6 +21,7 @@ from monolith_ops.table_spec import slices_of
 from monolith_ps.snapshot import named_tensors
 from monolith_ps.snapshot.identity import ModelIdentity
 from monolith_ps.sync.delta_sender import MAX_REPLICAS, DeltaSender, Publication
+from monolith_serving.replica import delta_stream
 from monolith_serving.replica.follower import Follower, ReplicaSettings
 from tests.ops.test_hash_table import SPECIAL_IDS
 from tests.oracle.chunks import rows_of
@@ -164,6 +165,27 @@ def test_a_replica_that_misses_a_message_catches_up_by_itself():
                 shard.train(ids)
                 catch_up(follower, shard.publish())
             assert dropped
+            assert is_copy(follower, [shard])
+
+
+def test_a_call_that_is_never_greeted_is_made_anew_on_another_connection(monkeypatch):
+    monkeypatch.setattr(delta_stream, "_GREETING_SECONDS", 0.2)
+    with TrainingShard() as shard:
+        whole, peers = shard.sender.Follow, []
+
+        def deaf_to_the_first_connection(request, context):
+            peers.append(context.peer())
+            if context.peer() == peers[0]:
+                eventually(lambda: not context.is_active())
+            else:
+                yield from whole(request, context)
+
+        shard.kill()
+        shard.sender.Follow = deaf_to_the_first_connection
+        shard.listen()
+        with follow([shard]) as follower:
+            shard.train([1])
+            follower.wait_for(shard.publish())  # Which raises on any failure.
             assert is_copy(follower, [shard])
 
 

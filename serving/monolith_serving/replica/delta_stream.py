@@ -1,7 +1,9 @@
 """The serving end of the stream from one training shard."""
 
 import itertools
+import threading
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import grpc
 from monolith_ps.sync_pb2 import Cursor, Delta, FollowRequest, Greeting
@@ -14,6 +16,7 @@ from monolith_ps.snapshot.identity import ModelIdentity
 from monolith_serving.replica.replica import Replica, SyncPosition
 
 _RETRY_SECONDS = 0.25
+_GREETING_SECONDS = 15
 
 
 class DeltaStream:
@@ -58,8 +61,8 @@ class DeltaStream:
         )
         deltas = SyncStub(self._channel).Follow(request)
         try:
-            if first := next(deltas, None):
-                self._apply(deltas, first.greeting, self._accept(first.greeting))
+            if greeting := self._greeting_of(deltas):
+                self._apply(deltas, greeting, self._accept(greeting))
         except grpc.RpcError as error:
             self.failure = describe_failure(error)
             raise ConnectionError(self.failure) from None
@@ -69,6 +72,23 @@ class DeltaStream:
         finally:
             self.is_live = False
             deltas.cancel()
+
+    def _greeting_of(self, call: Any) -> Greeting | None:
+        """A server that is stopping may take a call and never answer, so a silent one is made anew.
+
+        That is no failure: a shard is also silent until it has something to send.
+        """
+        patience = threading.Timer(_GREETING_SECONDS, call.cancel)
+        patience.start()
+        try:
+            return next((delta.greeting for delta in call), None)
+        except grpc.RpcError:
+            if not call.cancelled():
+                raise
+            self._channel.renew()
+            return None
+        finally:
+            patience.cancel()
 
     def _accept(self, greeting: Greeting) -> Replica:
         if (theirs := (greeting.shard, greeting.shards)) != self._place:
