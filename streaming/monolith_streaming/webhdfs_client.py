@@ -31,7 +31,7 @@ _ERRORS = {
 
 class NameNodes:
     def __init__(self, urls: Sequence[str], user: str | None):
-        self._user = user or os.environ.get("HADOOP_USER_NAME") or getpass.getuser()
+        self._user = user or os.environ.get("HADOOP_USER_NAME")
         self._session = requests.Session()
         self._clients = [hdfs.Client(url, timeout=_TIMEOUTS, session=self._session) for url in urls]
         self._active = 0
@@ -76,7 +76,7 @@ class NameNodes:
         """Only a Kerberos login may renew a token, so its file is read anew each time."""
         file = os.environ.get("MONOLITH_HDFS_TOKEN_FILE")
         token = read_text(file).strip() if file else os.environ.get("MONOLITH_HDFS_TOKEN")
-        return {"delegation": token} if token else {"user.name": self._user}
+        return {"delegation": token} if token else {"user.name": self._user or _own_name()}
 
     def _translated(self, error: Exception) -> OSError:
         if not isinstance(error, hdfs.HdfsError):  # Its text would have the URL, with the token.
@@ -85,3 +85,10 @@ class NameNodes:
         if token := self._identity().get("delegation"):
             cause = cause.replace(token, "...")
         return OSError(_ERRORS.get(error.exception, errno.EIO), cause)
+
+
+def _own_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user id often has none.
+        raise OSError(errno.EACCES, "this user has no name; set HADOOP_USER_NAME") from None

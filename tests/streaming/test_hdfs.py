@@ -7,6 +7,7 @@ import time
 import pytest
 
 from deploy.local.commands import Command
+from deploy.local.java_server import free_port
 from monolith_base.files import Location
 from monolith_base.retries import PAUSES
 from monolith_ps.snapshot.reader import Snapshot
@@ -85,3 +86,11 @@ def test_a_token_is_read_anew_from_its_file_and_stays_out_of_errors(tmp_path, mo
                 False,
             )
         server.shutdown()
+
+
+def test_a_user_id_with_no_name_is_told_to_give_one(monkeypatch):
+    for name in ("HADOOP_USER_NAME", "LOGNAME", "USER", "LNAME", "USERNAME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("os.getuid", lambda: 2**31 - 7)
+    with pytest.raises(PermissionError, match="set HADOOP_USER_NAME"):
+        Location(f"webhdfs://127.0.0.1:{free_port()}/a").is_file()
