@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -109,8 +110,7 @@ class Kafka:
         if self.sasl_mechanism == logins.MSK_IAM:
             return logins.MskIam()
         if self.sasl_mechanism != logins.OAUTH:
-            mechanism, name = str(self.sasl_mechanism), self.username
-            return logins.Password(mechanism, name, self._password) if name else None
+            return self._password_login()
         if self.token_file:
             return logins.TokenFile(self.token_file)
         if self.token_url and self.username:
@@ -120,6 +120,13 @@ class Kafka:
         if not (self.settings or self.settings_file):
             raise StreamError(f"OAUTHBEARER needs {_PREFIX}TOKEN_URL or {_PREFIX}TOKEN_FILE")
         return logins.OAuthBearer()
+
+    def _password_login(self) -> logins.Password | None:
+        if self.username:
+            return logins.Password(str(self.sasl_mechanism), self.username, self._password)
+        if self.password_file or os.environ.get(f"{_PREFIX}PASSWORD"):
+            warnings.warn(f"with no {_PREFIX}USERNAME, Kafka's password is not used", stacklevel=1)
+        return None
 
     def _common(self, login: logins.Login | None) -> dict[str, str]:
         protocol = ("SASL_" if login else "") + ("SSL" if self.tls else "PLAINTEXT")

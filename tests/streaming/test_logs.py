@@ -111,6 +111,12 @@ def test_the_logger_writes_through_sasl_and_tls(broker, new_topic, monkeypatch, 
     assert PASSWORD not in f"{refusal.value} {Kafka()} {capfd.readouterr()}"
 
 
+def test_a_password_with_no_username_is_pointed_out(monkeypatch):
+    monkeypatch.setenv("MONOLITH_KAFKA_PASSWORD", PASSWORD)
+    with pytest.warns(UserWarning, match="no MONOLITH_KAFKA_USERNAME"):
+        assert Kafka().login() is None
+
+
 def test_with_no_broker_the_logger_drops_and_counts():
     logger = EventLogger(f"127.0.0.1:{free_port()}", check=False)
     for number in range(200):  # 100 MB, of which it holds 64 MiB.
