@@ -15,7 +15,7 @@ from tests.deploy.chart import BATCH, CHART, ONLINE, helm, render
 @pytest.mark.parametrize(
     ("values", "named"),
     [
-        (BATCH | {"storage": {}}, "/storage"),
+        (BATCH | {"storage": {}}, "storage: set storage.claim"),
         (BATCH | {"storage": {"url": "/local"}}, "/storage/url"),
         (BATCH | {"job": ""}, "/job"),
         (BATCH | {"job": "job.yaml"}, "job: it must be a job file's text"),
@@ -24,6 +24,7 @@ from tests.deploy.chart import BATCH, CHART, ONLINE, helm, render
         (BATCH | {"data": ""}, "data: Pods cannot find"),
         (BATCH | {"training": {"shards": {"count": 257}}}, "/training/shards/count"),
         (BATCH | {"training": {"shards": 4}}, "/training/shards"),
+        (BATCH | {"securityContext": {"runAsUsr": 2}}, "'runAsUsr'"),
         (BATCH | {"serving": {"replica": 2}}, "'replica'"),
         (BATCH | {"rankers": {"minReplicas": 11}}, "rankers.minReplicas"),
         (BATCH | {"rankers": {"resources": {"limits": {"memory": "4GB"}}}}, "limits/memory"),
@@ -34,13 +35,32 @@ from tests.deploy.chart import BATCH, CHART, ONLINE, helm, render
         (ONLINE | {"joiner": {"flags": {"window": "ten"}}}, "/joiner/flags/window"),
         (
             ONLINE | {"joiner": {"cluster": "operator"}, "storage": {"url": "s3://a"}},
-            "storage/claim",
+            "storage.claim: the joiner needs",
         ),
     ],
 )
 def test_a_wrong_value_is_refused_by_its_name(values, named):
     ended = helm("template", "--kube-version=1.34.0", values=values)
     assert (ended.returncode, named in ended.stderr) == (1, True), ended.stderr
+
+
+@pytest.mark.parametrize(
+    ("values", "warnings"),
+    [
+        (BATCH, []),
+        (ONLINE | {"dump": {"url": "s3://a/dumps"}}, []),
+        (BATCH | {"job": "data: {path: /home/a.csv}", "data": ""}, ["holds /home/a.csv"]),
+        (BATCH | {"storage": {"url": "s3://a"}}, ["holds /shared/clicks.csv"]),
+        (ONLINE | {"dump": {"url": "/dumps"}}, ["Set `dump.url`"]),
+        (ONLINE | {"job": "stream: examples"}, ["no `sync`"]),
+        (ONLINE | {"joiner": {"cluster": "application"}}, ["Set joiner.disk.size"]),
+    ],
+)
+def test_an_install_warns_of_a_likely_mistake(values, warnings):
+    ended = helm("install", "--dry-run=client", values=values)
+    assert ended.returncode == 0, ended.stderr
+    assert ended.stdout.count("WARNING") == len(warnings)
+    assert all(warning in ended.stdout for warning in warnings)
 
 
 def test_a_users_text_stays_text():

@@ -12,7 +12,7 @@ modules: {}
 # `batch` trains the files and ends. `online` goes on with the job's stream.
 mode: batch
 
-# One of the two is needed. With both, runs go to the URL and the volume is still mounted.
+# One of the two is needed, and for the joiner `claim`. With both, runs go to the URL.
 storage:
   url: ""     # Like s3://bucket/runs/shop or webhdfs://namenode:9870/runs/shop.
   claim: ""   # A ReadWriteMany PersistentVolumeClaim, mounted at /shared.

@@ -1,4 +1,4 @@
-{{- /* What values.schema.json cannot see: the job's own keys, and the release's name. */}}
+{{- /* What values.schema.json cannot see or explain: the job's keys, the release's name, and pairs of values. */}}
 {{- $job := fromYaml .Values.job }}
 {{- with $job.Error }}
 {{- fail (printf "job: it must be a job file's text, as --set-file job=job.yaml gives it: %s" .) }}
@@ -7,11 +7,17 @@
 {{- fail "the release's name is part of host names: begin with a letter, and use at most 30 letters, digits and -" }}
 {{- end }}
 
+{{- if not (or .Values.storage.url .Values.storage.claim) }}
+{{- fail "storage: set storage.claim to a ReadWriteMany claim, or storage.url" }}
+{{- else if and (ne .Values.joiner.cluster "none") (not .Values.storage.claim) }}
+{{- fail "storage.claim: the joiner needs one for its checkpoints" }}
+{{- end }}
+
 {{- $stream := $job.stream }}
 {{- $follows := not (kindIs "invalid" $stream) }}
 {{- if kindIs "map" $stream }}{{ $follows = dig "follow" true $stream }}{{ end }}
 {{- if and (eq .Values.mode "online") (not $follows) }}
-{{- fail "mode: `online` needs a job that follows a `stream`" }}
+{{- fail "mode: `online` needs a job that follows a stream; add `stream: {topic: examples}` and `sync: {every: 1s}`" }}
 {{- else if and (eq .Values.mode "batch") $follows }}
 {{- fail "mode: this job follows a `stream` and would never end; set mode=online" }}
 {{- end }}
