@@ -30,6 +30,7 @@ services:
       KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
       KAFKA_LOG_DIRS: /var/lib/kafka/data
     volumes: ["kafka:/var/lib/kafka/data"]
+    restart: unless-stopped
 
   topics:
     image: *kafka
@@ -54,6 +55,7 @@ services:
     build: {context: ../.., dockerfile: deploy/images/monolith.Dockerfile}
     command: [sleep, infinity]
     init: true
+    restart: unless-stopped
     networks: {default: {aliases: [ranker]}}
     ports: ["127.0.0.1:8501:8501"]
 

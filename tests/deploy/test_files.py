@@ -45,6 +45,12 @@ def test_no_service_of_compose_loses_its_network_when_another_restarts():
     ]
 
 
+def test_every_service_of_compose_comes_back_after_a_reboot():
+    services = yaml.safe_load((ROOT / "deploy/compose/compose.yaml").read_text())["services"]
+    once = [name for name, each in services.items() if each.get("restart") != "unless-stopped"]
+    assert once == ["topics"]
+
+
 def test_the_images_pip_holds_the_builds_tools_to_the_lock():
     text = (ROOT / "deploy/images/monolith.Dockerfile").read_text()
     assert tuple(map(int, re.search(r"pip==(\d+)\.(\d+)", text).groups())) >= (25, 3)
