@@ -149,7 +149,7 @@ def test_the_online_loop_learns_a_click_outlasts_a_kill_reshards_and_stops(
             rows.append({"user": "after the kill", "item": "tent-7"})
             assert ask(node, "events", {"rows": rows[-1:]})["accepted"] == 1
             node.wait_for(lambda: has_seen(node, **rows[-1]))
-            assert all_are_known()
+            node.wait_for(all_are_known, seconds=20)  # Each shard syncs on its own clock.
 
             before = Snapshot.latest(run).number
             node.apply(render(values | training(1)))
