@@ -6,7 +6,8 @@ import subprocess
 
 import s3fs
 
-from deploy.local.java_server import ENDS_WITH_PARENT, free_port, is_listening
+from deploy.local.java_server import ENDS_WITH_PARENT
+from deploy.local.ports import free_port, is_listening
 from tests.checkout import tool
 from tests.serving.waiting import eventually
 

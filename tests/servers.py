@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from deploy.local.hdfs import LocalHdfs
-from deploy.local.java_server import free_port
 from deploy.local.kafka import LocalKafka
+from deploy.local.ports import free_port
 from monolith_streaming.flink.installation import flink_python
 from tests.certificates import issue_certificates
 from tests.checkout import ROOT, require

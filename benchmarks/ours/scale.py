@@ -15,7 +15,7 @@ import monolith
 from benchmarks.contender import Rounds, calls_per_second, resident_bytes
 from benchmarks.workloads.table import CALL
 from deploy.local.commands import Command, metrics_at
-from deploy.local.java_server import free_port
+from deploy.local.ports import free_port
 from monolith_base.files import Location
 from monolith_ops.table_set import TableSet
 from monolith_ops.tf.table_ops import TableOps

@@ -71,13 +71,13 @@ def main() -> int:
         loop.start()
         with EventLogger(loop.broker.kafka.brokers) as logger:
             traffic = Traffic(loop.rankers, logger)
-            loop.roles["ranker-0"].wait_for(traffic.admit_ready_rankers)
+            loop.wait_for(traffic.admit_ready_rankers)
             soak(loop, traffic, period)
         print(f"\n{traffic.answered:,} requests were answered, and {len(traffic.failures)} failed.")
         print(f"{traffic.repeated} were cut off with their ranker, and sent to the other.")
         print(*traffic.failures[:5], sep="\n", flush=True)
         wait_until_trained(loop)
-        loop.roles["ranker-0"].wait_for(traffic.admit_ready_rankers)
+        loop.wait_for(traffic.admit_ready_rankers)
         return int(not serving_equals_training(loop, traffic) or bool(traffic.failures))
 
 

@@ -3,12 +3,13 @@
 import contextlib
 import os
 import signal
+from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.contender import resident_bytes
 from deploy.local.commands import Command, job_of, metrics_at
-from deploy.local.java_server import free_port
 from deploy.local.kafka import LocalKafka
+from deploy.local.ports import free_port
 from monolith_streaming.flink.options import JoinOptions
 
 _JOB = """
@@ -76,6 +77,15 @@ class Loop(contextlib.ExitStack):
     def require_all_alive(self) -> None:
         for role in self.roles.values():
             role.wait_for(lambda role=role: role.process.poll() is None)
+
+    def wait_for(self, condition: Callable[[], bool]) -> None:
+        """A role that ends meanwhile is named, with its last words."""
+
+        def holds() -> bool:
+            self.require_all_alive()
+            return condition()
+
+        self.roles["ranker-0"].wait_for(holds)
 
     def metrics(self, name: str) -> dict[str, float]:
         return metrics_at(self._metrics_ports[name])

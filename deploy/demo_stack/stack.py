@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from deploy.local.commands import Command, job_of, metrics_at
-from deploy.local.java_server import free_port
 from deploy.local.kafka import LocalKafka
+from deploy.local.ports import free_port
 from monolith_base.files import Location
 from monolith_ps.snapshot.reader import Snapshot
 from monolith_streaming.flink.options import JoinOptions

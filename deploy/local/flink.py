@@ -6,7 +6,8 @@ import subprocess
 from pathlib import Path
 from typing import Self
 
-from deploy.local.java_server import JavaServer, free_port
+from deploy.local.java_server import JavaServer
+from deploy.local.ports import free_port
 from monolith_streaming import StreamError
 from monolith_streaming.flink.installation import flink_python
 from monolith_streaming.flink.status import ask_flink

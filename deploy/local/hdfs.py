@@ -8,7 +8,8 @@ from typing import Self
 
 import requests
 
-from deploy.local.java_server import JavaServer, class_path, free_port, is_listening
+from deploy.local.java_server import JavaServer, class_path
+from deploy.local.ports import free_port, is_listening
 from monolith_streaming import StreamError
 
 _HDFS = "org.apache.hadoop.hdfs"

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -27,16 +26,6 @@ def class_path(name: str) -> str:
     if not any((_JARS / name).glob("*.jar")):
         raise StreamError(f"{_JARS / name} has no jars: run `make install-streaming`")
     return f"{_JARS / name}/*"
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class JavaServer:

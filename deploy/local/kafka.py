@@ -6,7 +6,8 @@ from typing import Self
 
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from deploy.local.java_server import JavaServer, class_path, free_port, is_listening
+from deploy.local.java_server import JavaServer, class_path
+from deploy.local.ports import free_port, is_listening
 from monolith_streaming import Kafka, StreamError
 from monolith_streaming.topic import Topic
 

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from deploy.local.java_server import free_port
+from deploy.local.ports import free_port
 from tests.checkout import ROOT, tool
 from tests.containers.engines import Setting
 from tests.containers.images import FLINK, FULL, writable

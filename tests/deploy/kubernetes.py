@@ -5,7 +5,8 @@ import json
 import secrets
 import subprocess
 
-from deploy.local.java_server import ENDS_WITH_PARENT, free_port
+from deploy.local.java_server import ENDS_WITH_PARENT
+from deploy.local.ports import free_port
 from tests.certificates import issue_certificates
 from tests.checkout import tool
 from tests.serving.waiting import eventually

@@ -22,7 +22,7 @@ import urllib3
 
 import monolith
 from deploy.local.commands import job_of
-from deploy.local.java_server import free_port
+from deploy.local.ports import free_port
 from monolith.online.kafka_intake import KafkaIntake
 from monolith.online.local_intake import LocalIntake
 from monolith_base.files import Location

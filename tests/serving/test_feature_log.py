@@ -8,7 +8,7 @@ from tensorflow_serving.apis.predict_pb2 import PredictRequest
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
 import monolith
-from deploy.local.java_server import free_port
+from deploy.local.ports import free_port
 from monolith.data.joined import JoinedParser
 from monolith_base.files import Location
 from monolith_serving.ranker.kafka_log import LogSettings

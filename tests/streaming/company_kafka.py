@@ -9,8 +9,9 @@ from unittest import mock
 
 from confluent_kafka import admin
 
-from deploy.local.java_server import class_path, free_port
+from deploy.local.java_server import class_path
 from deploy.local.kafka import LocalKafka
+from deploy.local.ports import free_port
 from tests.certificates import issue_certificates
 from tests.checkout import ROOT
 from tests.serving.waiting import eventually

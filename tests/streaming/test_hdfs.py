@@ -7,7 +7,7 @@ import time
 import pytest
 
 from deploy.local.commands import Command
-from deploy.local.java_server import free_port
+from deploy.local.ports import free_port
 from monolith_base.files import Location
 from monolith_base.retries import PAUSES
 from monolith_ps.snapshot.reader import Snapshot

@@ -16,7 +16,7 @@ import pytest
 
 from deploy.local.commands import job_of
 from deploy.local.flink import LocalFlink
-from deploy.local.java_server import free_port
+from deploy.local.ports import free_port
 from monolith_streaming.flink.options import JoinOptions
 from monolith_streaming.flink.pairing import ACTION_OUTCOMES, FEATURE_OUTCOMES
 from tests.oracle.join import Action, Features, offline_join

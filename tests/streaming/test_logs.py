@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deploy.local.java_server import free_port
+from deploy.local.ports import free_port
 from monolith_streaming import EventLogger, Kafka, StreamError
 from monolith_streaming.flink.intake import read_event
 from monolith_streaming.flink.options import JoinOptions
